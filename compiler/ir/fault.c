@@ -1,0 +1,49 @@
+// The words of run-time faults.
+#include "ir/fault.h"
+
+#include <inttypes.h>
+
+Message fault_block_outside(Arena *arena, const Op *grid, int binding, int axis) {
+    BlockAxis block = grid->as.grid->bindings.items[binding].block[axis];
+    const char *what = "index {}";
+    if (block.kind == BLOCK_SIZED)
+        what = arena_format(arena, "block {} of size %" PRId64, block.size);
+    else if (block.kind == BLOCK_ELEMENT)
+        what = arena_format(arena, "the window of %" PRId64 " from {}", block.size);
+    return (Message){.code = "bounds",
+                     .format = arena_format(arena, "%s is outside axis %d of '%s', whose extent is {}", what,
+                                            axis, ir_grid_block(grid, binding)->name)};
+}
+
+Message fault_overflow(Arena *arena, const Op *op) {
+    Elementwise operation = op->as.elementwise.operation;
+    bool is_size = op->as.elementwise.overflow == OVERFLOW_SIZE;
+    int sign = operation == ELEMENTWISE_ADD ? '+' : operation == ELEMENTWISE_SUB ? '-' : '*';
+    return (Message){.code = is_size ? "shape" : "bounds",
+                     .format = arena_format(arena, "{} %c {} overflows i32 in %s", sign,
+                                            is_size ? "a size" : "an index map")};
+}
+
+Message fault_bad_extent(Arena *arena, const Value *ref, int axis) {
+    const char *format = arena_format(arena, "axis %d of '%s', %s, has extent {}, outside 0 to %" PRId64,
+                                      axis, ref->name, type_describe(arena, ref->type), LIMIT_EXTENT);
+    return (Message){.code = "shape", .format = format};
+}
+
+static void print_step(Text *out, const Region *region, Values *indices) {
+    const Op *op = region->parent;
+    if (!op)
+        return;
+    print_step(out, op->parent, indices);
+    for (int axis = 0; op->opcode == OP_GRID && axis < op->as.grid->axis_count; axis++) {
+        const char *name = ir_grid_body(op)->arguments.items[axis]->name;
+        text_format(out, "%s%s = {}", out->length ? ", " : "", name ? name : "index");
+        VEC_PUSH(out->arena, indices, region->arguments.items[axis]);
+    }
+}
+
+const char *fault_grid_step(Arena *arena, const Region *region, Values *indices) {
+    Text text = {.arena = arena};
+    print_step(&text, region, indices);
+    return text_string(&text);
+}

@@ -1,0 +1,17 @@
+// The words of the run-time faults that are part of an op's meaning, so that both targets say the same.
+#ifndef IR_FAULT_H
+#define IR_FAULT_H
+
+#include "ir/ir.h"
+
+// A block lies wholly outside its source. Holes: the index along `axis`, the source's extent.
+Message fault_block_outside(Arena *arena, const Op *grid, int binding, int axis);
+// An add, sub or mul that must not overflow did. Holes: its operands.
+Message fault_overflow(Arena *arena, const Op *op);
+// The run-time extent `axis` of an operand or scratch is negative or too large. Hole: its value.
+Message fault_bad_extent(Arena *arena, const Value *ref, int axis);
+// "i = {}, j = {}" for the grids around `region`, outermost first; adds their indices to `indices`.
+// From inside an index map these are the map's own arguments. "" outside any grid with axes.
+const char *fault_grid_step(Arena *arena, const Region *region, Values *indices);
+
+#endif

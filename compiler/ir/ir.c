@@ -1,0 +1,69 @@
+// Questions about ops and values.
+#include "ir/ir.h"
+
+const OpInfo *op_info(Opcode opcode) {
+    static const OpInfo TABLE[OPCODE_COUNT] = {
+#define X(NAME, spelling, attribute, effects) {spelling, ATTRIBUTE_##attribute, effects},
+        IR_OPS(X)
+#undef X
+    };
+    return &TABLE[opcode];
+}
+
+const char *role_name(Role role) {
+    static const char *const NAMES[] = {"scalar", "const", "in", "out", "inout", "scratch"};
+    return NAMES[role];
+}
+
+int ir_effects(const Op *op) {
+    int effects = op_info(op->opcode)->effects;
+    if (op->opcode == OP_ELEMENTWISE && op->as.elementwise.overflow != OVERFLOW_WRAPS)
+        effects |= EFFECT_OBSERVED;
+    for (int i = 0; i < op->regions.count; i++)
+        IR_FOR_EACH_OP (inner, op->regions.items[i])
+            effects |= ir_effects(inner);
+    return effects;
+}
+
+bool ir_constant(const Value *value, Scalar *constant) {
+    while (ir_defined_by(value, OP_BROADCAST))
+        value = ir_operand(value->op, 0);
+    if (!ir_defined_by(value, OP_CONSTANT))
+        return false;
+    *constant = value->op->as.constant;
+    return true;
+}
+
+Value *ir_view_root(const Value *ref) {
+    while (ir_defined_by(ref, OP_VIEW))
+        ref = ir_operand(ref->op, 0);
+    return (Value *)ref;
+}
+
+Op *ir_enclosing(const Op *op, Opcode opcode) {
+    Op *outer = op->parent->parent;
+    while (outer && outer->opcode != opcode)
+        outer = outer->parent ? outer->parent->parent : NULL;
+    return outer;
+}
+
+Value *ir_mask(const Op *op) {
+    int at = op->operands.count;
+    if (op->opcode == OP_LOAD)
+        at = 1;
+    else if (op->opcode == OP_STORE || op->opcode == OP_BOUNDS)
+        at = 2;
+    else if (op->opcode == OP_GATHER)
+        at = 1 + op->as.indexed.count;
+    else if (op->opcode == OP_SCATTER || op->opcode == OP_SCATTER_ADD)
+        at = 2 + op->as.indexed.count;
+    return at < op->operands.count ? ir_operand(op, at) : NULL;
+}
+
+void ir_walk(Region *region, void (*visit)(Op *op, void *data), void *data) {
+    IR_FOR_EACH_OP (op, region) {
+        visit(op, data);
+        for (int i = 0; op->parent && i < op->regions.count; i++)
+            ir_walk(op->regions.items[i], visit, data);
+    }
+}

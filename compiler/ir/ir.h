@@ -1,0 +1,227 @@
+// The tile IR: SSA with structured regions. A region sees the values of the regions around it.
+// Names are interned. ops.h lists the ops; build.h makes them.
+#ifndef IR_IR_H
+#define IR_IR_H
+
+#include "ir/ops.h"
+#include "ir/type.h"
+#include "numeric/elementwise.h"
+#include "support/context.h"
+
+typedef struct Op Op;
+typedef struct Region Region;
+typedef struct Func Func;
+
+typedef struct Value {
+    const Type *type;
+    const char *name; // the user's, or NULL; need not be unique. Every ref but a view has one.
+    Op *op;           // that it is a result of, or NULL
+    Region *region;   // that it is an argument of, or NULL
+    int index;        // among those results or arguments
+} Value;
+
+typedef VEC(Value *) Values;
+
+// A constant array.
+typedef struct Global {
+    const char *name; // unique in the module
+    Span span;
+    const Type *type; // of the value
+    const void *data; // a dense host array
+} Global;
+
+typedef enum Role { ROLE_SCALAR, ROLE_CONST, ROLE_IN, ROLE_OUT, ROLE_INOUT, ROLE_SCRATCH } Role;
+
+// What an i32 scalar add, sub or mul does with a result that does not fit.
+typedef enum Overflow {
+    OVERFLOW_WRAPS,
+    OVERFLOW_SIZE,   // in a grid's size: a [shape] fault
+    OVERFLOW_OFFSET, // in an index map: a [bounds] fault
+} Overflow;
+
+// One item of a view or slice. POINT and RANGE each take the operand's next axis and its start;
+// RANGE and NEW each give the result's next axis, whose extent is in the result's type.
+typedef enum SubscriptKind { SUBSCRIPT_POINT, SUBSCRIPT_RANGE, SUBSCRIPT_NEW } SubscriptKind;
+
+typedef struct Subscript {
+    SubscriptKind kind;
+    int64_t step; // of a RANGE; positive
+} Subscript;
+
+// The text of a fault or a print. "{}" is a hole for a value; "{{" and "}}" are braces.
+typedef struct Message {
+    const char *code; // "bounds", "assert", "shape" or "alias"; NULL for a print
+    const char *format;
+    int64_t reach; // of `bounds`: how many positions from the start must be inside
+} Message;
+
+typedef enum BlockKind {
+    BLOCK_SIZED,    // n elements from index * n
+    BLOCK_SQUEEZED, // None: the element at index, dropping the axis
+    BLOCK_ELEMENT,  // elem(n): n elements from index
+    BLOCK_BATCH,    // from vmap: as BLOCK_SQUEEZED, and exempt from the TPU's block-shape rule
+    BLOCK_WHOLE,    // from vmap: an axis of an operand that has no @block. The index is 0.
+} BlockKind;
+
+typedef struct BlockAxis {
+    BlockKind kind;
+    int64_t size; // 1 if the axis is dropped; unused for BLOCK_WHOLE
+} BlockAxis;
+
+// How a grid's body sees one ref. The body's argument has the block's shape, space and tiling.
+// A ROLE_SCRATCH binding gives storage like its source's, private to each parallel index or core.
+// A step whose block lies wholly outside its source is a [bounds] fault at `span`.
+typedef struct Binding {
+    Role role;         // not ROLE_SCALAR: the body and the index maps use those operands directly
+    Span span;         // of the @block, else of the operand
+    Region *index_map; // (the grid's indices) yields an index for each axis of the source; NULL: no blocks
+    BlockAxis block[LIMIT_RANK];
+    Scalar pad;
+} Binding;
+
+typedef enum GridKind {
+    GRID_STEPS,       // @grid, or no annotation and so no axes
+    GRID_MESH,        // @mesh: one axis of constant size, whose steps run at once
+    GRID_SPARSE_MESH, // @mesh(core = sparse_scalar)
+} GridKind;
+
+// A grid outside every other grid is a kernel's; one inside another is a pipeline. The body is region 0 and
+// takes the indices, then a ref for each binding. The index maps follow it, in the bindings' order.
+// Sizes are not negative.
+typedef struct Grid {
+    GridKind kind;
+    int axis_count;
+    int parallel_count; // the leading axes that are parallel
+    VEC(Binding) bindings;
+} Grid;
+
+typedef union Attributes {
+    Scalar constant;
+    const Global *global;
+    const Size *size;
+    struct {
+        Elementwise operation;
+        Overflow overflow;
+    } elementwise;
+    int axis;
+    uint8_t permutation[LIMIT_RANK];
+    struct {
+        Elementwise combine; // ADD, MUL, MIN or MAX; AND or OR on bool
+        unsigned axes;       // a bit for each reduced axis; not 0
+    } reduction;
+    struct {
+        const Subscript *items;
+        int count;
+    } subscripts;
+    // `count` index tiles of one shape pick from the axes that begin at `axis`, and that shape replaces those
+    // axes. Only these axes of a ref may have run-time extents.
+    struct {
+        int axis, count;
+    } indexed;
+    bool pinned;
+    Message message;
+    int64_t step;
+    Grid *grid;
+    Func *callee;
+} Attributes;
+
+struct Op {
+    Opcode opcode;
+    Span span;
+    Values operands, results;
+    VEC(Region *) regions;
+    Attributes as;
+    Region *parent;
+    Op *previous, *next;
+};
+
+struct Region {
+    Values arguments;
+    Op *first, *last;
+    Op *parent; // NULL for a function's body
+};
+
+// Operand i of a function is argument i of its body: a ref, or a scalar for a rank-0 `scalar`.
+// Its space is where an entry point's caller holds it: hbm, but smem for ROLE_SCALAR, and for ROLE_SCRATCH
+// the space that the body sees.
+typedef struct Operand {
+    Role role;
+    Span span;
+    const Global *global; // ROLE_CONST: its contents
+    bool pinned;
+} Operand;
+
+typedef enum FuncKind { FUNC_KERNEL, FUNC_PROGRAM } FuncKind;
+
+// A kernel's body computes its grid's sizes and runs one grid, which binds every ref operand but the
+// ROLE_SCALAR ones. Sizes and index maps may also read scalars from ROLE_CONST operands. Where vmap batches a
+// scalar that a size reads, the grid is inside a `for` over the batch, and its sources are views.
+// A program's grids are its inline kernels, until outline-kernels makes them functions.
+struct Func {
+    FuncKind kind;
+    const char *name;
+    Span span;
+    bool is_entry;          // else it is only called
+    VEC(const char *) dims; // those in use, in declaration order
+    VEC(Operand) operands;
+    Region *body;
+};
+
+typedef struct Module {
+    Context *context;
+    VEC(Global *) globals;
+    VEC(Func *) funcs; // a callee comes before its callers
+} Module;
+
+// The body may remove `op`, and is not shown ops that it inserts next to it.
+#define IR_FOR_EACH_OP(op, region)                                                                           \
+    for (Op *op = (region)->first, *op##_next; op && (op##_next = op->next, true);                           \
+         op = op##_next) /* NOLINT */
+
+const char *role_name(Role role);
+
+static inline bool role_is_written(Role role) {
+    return role == ROLE_OUT || role == ROLE_INOUT || role == ROLE_SCRATCH;
+}
+
+static inline Value *ir_operand(const Op *op, int index) {
+    return op->operands.items[index];
+}
+
+static inline Value *ir_result(const Op *op) {
+    return op->results.items[0];
+}
+
+// The op that defines `value`, if it has this opcode.
+static inline Op *ir_defined_by(const Value *value, Opcode opcode) {
+    return value->op && value->op->opcode == opcode ? value->op : NULL;
+}
+
+static inline Region *ir_grid_body(const Op *grid) {
+    return grid->regions.items[0];
+}
+
+// The ref that a binding takes its blocks from, and the one that the body sees.
+static inline Value *ir_grid_source(const Op *grid, int binding) {
+    return ir_operand(grid, grid->as.grid->axis_count + binding);
+}
+
+static inline Value *ir_grid_block(const Op *grid, int binding) {
+    return ir_grid_body(grid)->arguments.items[grid->as.grid->axis_count + binding];
+}
+
+// Effects of an op, with those of its regions.
+int ir_effects(const Op *op);
+// Whether `value` is a constant scalar, or a broadcast of one; if so stores it.
+bool ir_constant(const Value *value, Scalar *constant);
+// The ref that a view, or a view of a view, is taken from; any other ref itself.
+Value *ir_view_root(const Value *ref);
+// The innermost op with this opcode around `op`, or NULL.
+Op *ir_enclosing(const Op *op, Opcode opcode);
+// The mask of a load, store, gather, scatter or bounds, or NULL.
+Value *ir_mask(const Op *op);
+
+// Calls `visit` on every op in order, an op before those in its regions. It may remove the op it is given.
+void ir_walk(Region *region, void (*visit)(Op *op, void *data), void *data);
+
+#endif

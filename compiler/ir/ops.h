@@ -1,0 +1,141 @@
+// The table of ops: each one's name, attribute and effects, and what it means.
+//
+// Indices, extents and grid sizes are i32. Broadcasts are explicit: the operands of an elementwise op, a
+// mask and a stored value all have the shape that they need. No op checks an index: `bounds` does, ahead of
+// it, so that both targets fault alike and one pass can drop the checks that cannot fail.
+#ifndef IR_OPS_H
+#define IR_OPS_H
+
+// The member of Attributes that an op uses.
+typedef enum AttributeKind {
+    ATTRIBUTE_NONE,
+    ATTRIBUTE_CONSTANT,
+    ATTRIBUTE_GLOBAL,
+    ATTRIBUTE_SIZE,
+    ATTRIBUTE_ELEMENTWISE,
+    ATTRIBUTE_AXIS,
+    ATTRIBUTE_PERMUTATION,
+    ATTRIBUTE_REDUCTION,
+    ATTRIBUTE_SUBSCRIPTS,
+    ATTRIBUTE_INDEXED,
+    ATTRIBUTE_PINNED,
+    ATTRIBUTE_MESSAGE,
+    ATTRIBUTE_STEP,
+    ATTRIBUTE_GRID,
+    ATTRIBUTE_CALLEE,
+} AttributeKind;
+
+typedef enum Effect {
+    EFFECT_NONE = 0,
+    EFFECT_READ = 1,      // reads a ref
+    EFFECT_WRITE = 2,     // writes a ref
+    EFFECT_SYNC = 4,      // lets a copy or another core read and write any ref
+    EFFECT_OBSERVED = 8,  // faults, prints or may not end: stays, in order, even if its results are unused
+    EFFECT_ALLOCATE = 16, // each one is distinct
+    EFFECT_ALL = EFFECT_READ | EFFECT_WRITE | EFFECT_SYNC | EFFECT_OBSERVED,
+} Effect;
+
+// X(NAME, spelling, attribute, effects). An op with regions also has the effects of the ops in them.
+// clang-format off
+#define IR_OPS(X) \
+    /* () -> scalar */ \
+    X(CONSTANT, "constant", CONSTANT, EFFECT_NONE) \
+    /* () -> a read-only ref to a constant array. Gone after hoist-consts. */ \
+    X(GLOBAL, "global", GLOBAL, EFFECT_NONE) \
+    /* () -> i32: a dim, or an extent that a ref in scope has. */ \
+    X(SIZE, "size", SIZE, EFFECT_NONE) \
+    /* (values...) -> value. Spelt as its operation. Observed if it must not overflow. */ \
+    X(ELEMENTWISE, "elementwise", ELEMENTWISE, EFFECT_NONE) \
+    /* () -> i32 tile: each element's index along the axis. */ \
+    X(IOTA, "iota", AXIS, EFFECT_NONE) \
+    /* (value) -> tile, by NumPy's rules. */ \
+    X(BROADCAST, "broadcast", NONE, EFFECT_NONE) \
+    /* (value) -> value with as many elements. */ \
+    X(RESHAPE, "reshape", NONE, EFFECT_NONE) \
+    /* (tile) -> tile: result axis i is the operand's axis permutation[i]. */ \
+    X(TRANSPOSE, "transpose", PERMUTATION, EFFECT_NONE) \
+    /* (tile, a start for each of its axes) -> value. */ \
+    X(SLICE, "slice", SUBSCRIPTS, EFFECT_NONE) \
+    /* (tile, index tiles...) -> tile. */ \
+    X(TAKE, "take", INDEXED, EFFECT_NONE) \
+    /* (tiles...) -> tile. */ \
+    X(CONCAT, "concat", AXIS, EFFECT_NONE) \
+    /* (tile, i32 shift of any size or sign) -> tile. */ \
+    X(ROLL, "roll", AXIS, EFFECT_NONE) \
+    /* (tile) -> value of the same type without the reduced axes. Never on f16 or bf16. */ \
+    X(REDUCE, "reduce", REDUCTION, EFFECT_NONE) \
+    /* (tile) -> i32 value without the axis: the first hit, and a NaN is a hit. */ \
+    X(ARGMAX, "argmax", AXIS, EFFECT_NONE) \
+    X(ARGMIN, "argmin", AXIS, EFFECT_NONE) \
+    /* (tile) -> tile of the same type. Never on bool, f16 or bf16. */ \
+    X(CUMSUM, "cumsum", AXIS, EFFECT_NONE) \
+    /* (tile) -> tile: ascending, stable, NaN last. */ \
+    X(SORT, "sort", AXIS, EFFECT_NONE) \
+    X(ARGSORT, "argsort", AXIS, EFFECT_NONE) \
+    /* ([batch..., M, K], [batch..., K, N]) -> [batch..., M, N] in the accumulator's type. */ \
+    X(DOT, "dot", NONE, EFFECT_NONE) \
+    /* (tile) -> the same elements in the result's tiling. Only check-layout makes it, on tpu-sim. */ \
+    X(RELAYOUT, "relayout", NONE, EFFECT_NONE) \
+    /* () -> an uninitialized ref that lives to the end of the region. */ \
+    X(SCRATCH, "scratch", PINNED, EFFECT_ALLOCATE) \
+    /* (ref, a start for each of its axes) -> ref in the same space. */ \
+    X(VIEW, "view", SUBSCRIPTS, EFFECT_NONE) \
+    /* (ref [, mask, other]) -> value. Where the mask is false no memory is touched. */ \
+    X(LOAD, "load", NONE, EFFECT_READ) \
+    /* (ref, value [, mask]) */ \
+    X(STORE, "store", NONE, EFFECT_WRITE) \
+    /* (ref, index tiles... [, mask, other]) -> tile. */ \
+    X(GATHER, "gather", INDEXED, EFFECT_READ) \
+    /* (ref, index tiles..., value [, mask]): the last duplicate wins, or all are added. */ \
+    X(SCATTER, "scatter", INDEXED, EFFECT_WRITE) \
+    X(SCATTER_ADD, "scatter_add", INDEXED, EFFECT_READ | EFFECT_WRITE) \
+    /* (ref, scalar): sets every element. Only in programs; the ref may have run-time extents. */ \
+    X(FILL, "fill", NONE, EFFECT_WRITE) \
+    /* (start, scalar extent [, mask]): faults unless 0 <= start and start + reach <= extent, wherever the \
+       mask is true. The start may be a tile. The message's holes: the first bad start, the extent. */ \
+    X(BOUNDS, "bounds", MESSAGE, EFFECT_OBSERVED) \
+    /* (scalar bool, a scalar for each hole): faults if the first is false. */ \
+    X(CHECK, "check", MESSAGE, EFFECT_OBSERVED) \
+    /* (a value for each hole): prints the message and a newline. */ \
+    X(PRINT, "print", MESSAGE, EFFECT_OBSERVED) \
+    /* (source ref, destination ref [, dma_sem]). The extents are equal, and may be run-time. */ \
+    X(COPY, "copy", NONE, EFFECT_READ | EFFECT_WRITE) \
+    X(COPY_START, "copy_start", NONE, EFFECT_ALL) \
+    X(COPY_WAIT, "copy_wait", NONE, EFFECT_ALL) \
+    /* (sem, count [, core]) and (sem, count). The count is not negative and the core exists. */ \
+    X(SIGNAL, "signal", NONE, EFFECT_ALL) \
+    X(WAIT, "wait", NONE, EFFECT_ALL) \
+    /* (): waits for every core of the enclosing mesh, if there is one. */ \
+    X(BARRIER, "barrier", NONE, EFFECT_ALL) \
+    /* (scalar bool) {then} {else} -> what they yield. Refs are never yielded or carried. */ \
+    X(IF, "if", NONE, EFFECT_NONE) \
+    /* (from, to, initial...) {(index, carried...) yields next...} -> final... The index never wraps. */ \
+    X(FOR, "for", STEP, EFFECT_NONE) \
+    /* (initial...) {(carried...) yields bool} {(carried...) yields next...} -> final... */ \
+    X(WHILE, "while", NONE, EFFECT_OBSERVED) \
+    /* (values...): ends every region. */ \
+    X(YIELD, "yield", NONE, EFFECT_NONE) \
+    /* (a size for each axis, a source ref for each binding) {body} {index maps...}. See Grid. */ \
+    X(GRID, "grid", GRID, EFFECT_ALL) \
+    /* (an i32 for each of the callee's dims, its operands but scratch). Only in programs. Shapes and \
+       aliasing are checked ahead of it. A ref may be strided, and in any space. */ \
+    X(CALL, "call", CALLEE, EFFECT_ALL)
+// clang-format on
+
+typedef enum Opcode {
+#define X(NAME, spelling, attribute, effects) OP_##NAME,
+    IR_OPS(X)
+#undef X
+} Opcode;
+
+enum { OPCODE_COUNT = OP_CALL + 1 };
+
+typedef struct OpInfo {
+    const char *spelling;
+    AttributeKind attribute;
+    int effects;
+} OpInfo;
+
+const OpInfo *op_info(Opcode opcode);
+
+#endif
