@@ -1,0 +1,31 @@
+#!/bin/sh
+# Installs what building and testing need and the machine lacks: Debian's packages, as root or through sudo,
+# then the tests' Python packages in a virtual environment. Usage: setup.sh BUILD
+set -eu
+venv=$1/venv
+tools=$(dirname "$0")
+
+wanted=$(sed 's/#.*//' "$tools/packages.txt")
+[ -n "${LLVM_CONFIG:-$("$tools/find-llvm.sh")}" ] || wanted="$wanted llvm-19-dev"
+
+if command -v dpkg-query >/dev/null; then
+    set --
+    for package in $wanted; do
+        dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || set -- "$@" "$package"
+    done
+    if [ $# -gt 0 ]; then
+        echo "Installing: $*"
+        as_root='env'
+        [ "$(id -u)" -eq 0 ] || as_root=sudo
+        $as_root apt-get update -qq
+        $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
+    fi
+else
+    echo "This is not Debian: install your system's equivalents of tools/packages.txt, and LLVM 18 or later."
+fi
+
+if ! cmp -s "$tools/requirements.txt" "$venv/requirements.txt"; then
+    python3 -m venv "$venv"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$tools/requirements.txt"
+    cp "$tools/requirements.txt" "$venv/requirements.txt"
+fi
