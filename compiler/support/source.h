@@ -5,6 +5,7 @@
 #include "support/text.h"
 #include "support/vec.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct SourceFile {
@@ -27,6 +28,9 @@ typedef struct Position {
 SourceFile *source_from_text(Arena *arena, const char *path, const char *text, size_t length);
 // Reads a file, or standard input for "-". NULL with errno set if it cannot.
 SourceFile *source_read(Arena *arena, const char *path);
+
+// The bytes of the UTF-8 character at `text`, whose code point it stores; 0 if there is no valid one.
+int source_decode(const char *text, uint32_t *code);
 
 Position source_position(Span span);
 // Appends "FILE:LINE:COL".
