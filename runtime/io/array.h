@@ -5,7 +5,7 @@
 #include "numeric/dtype.h"
 
 // The most bytes that a compressed member of an .npz file may grow to.
-#define IO_LIMIT_INFLATED (INT64_C(1) << 36)
+#define IO_LIMIT_INFLATED (INT64_C(1) << 34)
 
 // A sentence for the user, without "error:" or a final newline.
 typedef struct IoError {
