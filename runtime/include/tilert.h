@@ -19,7 +19,13 @@ enum {
     TILE_ERROR_ASSERT = 5,
     TILE_ERROR_DEADLOCK = 6,
     TILE_ERROR_SEMAPHORE_LEAK = 7,
-    TILE_ERROR_MEMORY = 8 /* no memory or no thread to be had */
+    TILE_ERROR_MEMORY = 8, /* no memory or no thread to be had */
+    /* The rest come only from the simulator. */
+    TILE_ERROR_UNINITIALIZED = 9,
+    TILE_ERROR_RACE = 10,
+    TILE_ERROR_VMEM_LIMIT = 11,
+    TILE_ERROR_SMEM_LIMIT = 12,
+    TILE_ERROR_OBJECT = 13 /* an object that is unreadable, damaged or too new */
 };
 
 /* The text of the calling thread's last error; "" before the first. Valid until its next failing call. */
@@ -52,6 +58,49 @@ void tile_set_allocator(const TileAllocator *allocator);
 /* Stops the pool's threads and frees cached memory; a later call starts afresh. It happens by itself at exit
  * and at dlclose. Call it while no kernel runs. */
 void tile_shutdown(void);
+
+/* ---- The TPU simulator ---- */
+
+/* A .tso object, loaded and validated. It never changes, so any number of threads may call it at once. */
+typedef struct TileObject TileObject;
+
+typedef struct TileOperand {
+    const char *name;
+    const char *role;  /* "scalar", "in", "out" or "inout" */
+    const char *dtype; /* "f32" */
+    int rank;
+    const char *const *extents; /* each a number or an expression of the dims: "128", "cdiv(M, 8)" */
+} TileOperand;
+
+/* An entry point. Its operands are in calling-convention order, without consts and scratch. */
+typedef struct TileEntry {
+    const char *name;
+    int dim_count;
+    const char *const *dims;
+    int operand_count;
+    const TileOperand *operands;
+} TileEntry;
+
+/* Both return TILE_OK, or an error and set *object to NULL. The bytes are not needed afterwards. */
+int tile_object_load(const char *path, TileObject **object);
+int tile_object_from_memory(const void *bytes, size_t size, TileObject **object);
+/* Takes NULL too. Entries, and their strings, last as long as their object. */
+void tile_object_free(TileObject *object);
+
+/* "v4", "v5e", "v5p" or "v6e". */
+const char *tile_object_chip(const TileObject *object);
+int tile_object_entry_count(const TileObject *object);
+/* NULL if there is no such entry. A NULL name finds the last one. */
+const TileEntry *tile_object_entry(const TileObject *object, int index);
+const TileEntry *tile_object_find(const TileObject *object, const char *name);
+
+/* Receives a warning of a call: its code, such as "unwritten-output", and its whole text. */
+typedef void (*TileWarn)(void *user, const char *code, const char *text);
+
+/* Runs an entry on the calling thread. `dims` has a value for each dim and `arrays` a pointer for each operand,
+ * a rank-0 scalar included; arrays are dense and row-major. `warn` may be NULL. */
+int tile_entry_call(const TileEntry *entry, const int64_t *dims, void *const *arrays, TileWarn warn,
+                    void *user);
 
 #ifdef __cplusplus
 }

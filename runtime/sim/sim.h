@@ -1,0 +1,55 @@
+// What the commands need of the simulator beyond tilert.h.
+#ifndef SIM_SIM_H
+#define SIM_SIM_H
+
+#include "io/call.h"
+#include "tilert.h"
+
+// For binding a command's words. It lasts as long as the object.
+const IoSignature *sim_signature(const TileEntry *entry);
+
+// As tile_object_find, but says on standard error which entries there are if `name` is not one of them.
+const TileEntry *sim_choose_entry(const TileObject *object, const char *name);
+// Runs a bound call as tile_entry_call does. A fault goes to standard error, and so do warnings unless `warn`
+// takes them.
+int sim_run(const TileEntry *entry, const IoCall *call, TileWarn warn, void *user);
+
+void sim_disassemble(const TileObject *object, FILE *stream);
+
+typedef enum Unit { UNIT_SCALAR, UNIT_VECTOR, UNIT_XLU, UNIT_MXU, UNIT_DMA } Unit;
+
+enum { UNIT_COUNT = UNIT_DMA + 1 };
+
+// Time spent on one source position, by all cores and units together.
+typedef struct SimCost {
+    int position; // in the object
+    double seconds;
+} SimCost;
+
+typedef struct SimEstimate {
+    double seconds;
+    const char *bound;       // "mxu", "hbm", "vector", "xlu", "scalar" or "step-overhead"
+    double busy[UNIT_COUNT]; // seconds, on the core where that unit is busiest
+    double step_overhead;    // likewise
+    int cores;               // the most that ran at once
+    int64_t steps;
+    double flops;             // of products
+    double mxu_flops;         // the same, padded to whole MXU passes
+    double vector_operations; // elements that the vector and cross-lane units produced or reduced
+    double hbm_read_bytes, hbm_written_bytes;
+    int64_t relayouts;
+    double relayout_bytes;
+    int64_t vmem_bytes, smem_bytes; // the peak on one core
+    int64_t guesses;                // branches on data that was not given
+    // Owned by the estimate.
+    SimCost *costs; // one for each position of the object
+    int64_t *buffer_bytes, *buffer_data_bytes; // for each of the entry's buffers: with and without padding
+} SimEstimate;
+
+// Times a call without running its tile arithmetic, unless that steers it and its inputs are all there. An array
+// of `call` may have no data: bind it with IO_MISSING_ABSENT. Writes a Perfetto timeline to `trace` unless that
+// is NULL. Returns as tile_entry_call does; the estimate must be freed either way.
+int sim_estimate(const TileEntry *entry, const IoCall *call, FILE *trace, SimEstimate *estimate);
+void sim_estimate_free(SimEstimate *estimate);
+
+#endif
