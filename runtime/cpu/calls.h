@@ -1,0 +1,98 @@
+// What generated code calls. Every argument and field is a pointer or a 64-bit integer, so the compiler
+// needs no knowledge of C's layout rules.
+#ifndef CPU_CALLS_H
+#define CPU_CALLS_H
+
+#include "numeric/dtype.h"
+#include "tilert.h"
+
+enum { TILE_WORKSPACE_ALIGNMENT = 64 };
+
+// Sets the calling thread's error text and returns `status`. The format's holes take one value each:
+// %d and %u integers, %f the bits of a double, %s a string. %% is a percent sign.
+int64_t tile_rt_fault(int64_t status, const char *format, const int64_t *values);
+
+// Prints one line. The format's holes are %a, and take an element type, a rank, the extents and the address
+// of a dense array.
+void tile_rt_print(const char *format, const int64_t *values);
+
+// Uninitialized memory, or NULL with the error text set. Releasing NULL does nothing.
+void *tile_rt_acquire(int64_t bytes);
+void tile_rt_release(void *memory);
+
+// What the processor and the system support, for objects that hold code for several.
+enum {
+    TILE_FEATURE_SSE4 = 1,   // x86-64-v2
+    TILE_FEATURE_AVX2 = 2,   // x86-64-v3
+    TILE_FEATURE_AVX512 = 4, // x86-64-v4
+    TILE_FEATURE_VNNI = 8,   // AVX512-VNNI
+    TILE_FEATURE_AVX_VNNI = 16,
+    TILE_FEATURE_DOTPROD = 32, // AArch64
+};
+int64_t tile_rt_features(void);
+
+// One thread's share of a grid, or one core of a mesh. Returns a status.
+typedef int64_t (*TileTask)(void *environment, void *worker, void *workspace, int64_t index);
+
+// Shares `steps` steps, each of about `cycles`, among threads. Of several faults, the earliest step's stands.
+int64_t tile_rt_parallel(TileTask task, void *environment, int64_t workspace_bytes, int64_t steps,
+                         int64_t cycles);
+// Gives the task its next steps, [range[0], range[1]); returns 0 when none are left.
+int64_t tile_rt_next(void *worker, int64_t range[2]);
+
+typedef struct TileSemaphore {
+    int64_t count;
+    const char *last_copy; // where the copy that added to it last was started
+} TileSemaphore;
+
+// Where a core may wait.
+typedef struct TileSite {
+    const char *position, *excerpt;
+    const char *semaphore; // its name; NULL for a barrier
+} TileSite;
+
+// Runs a thread for each core. Each workspace begins with `semaphore_bytes` of zeroed semaphores.
+int64_t tile_rt_mesh(TileTask task, void *environment, int64_t workspace_bytes, int64_t cores,
+                     int64_t semaphore_bytes);
+void tile_rt_signal(void *worker, TileSemaphore *semaphore, int64_t count, int64_t core);
+// These return a status, which the core must return if it is not 0.
+int64_t tile_rt_wait(void *worker, TileSemaphore *semaphore, int64_t count, const TileSite *site);
+int64_t tile_rt_barrier(void *worker, const TileSite *site);
+// Waits until every core has run its body, so that no signal is still to come.
+int64_t tile_rt_finish(void *worker);
+
+// A block that crosses the edge of its array lives in a buffer for as long as its offsets stay the same.
+typedef struct TileWindowAxis {
+    int64_t extent, stride; // of the array, in elements
+    int64_t size;           // of the block, which is dense in its buffer
+    int64_t pad_is_unused;  // nothing depends on the positions past the array's end
+    int64_t offset;         // set before each move
+    int64_t held_offset;
+} TileWindowAxis;
+
+typedef struct TileWindow {
+    int64_t held; // the buffer has a block
+    char *array, *buffer;
+    int64_t element_size, pad; // the pad's bits
+    int64_t fetches, writes_back;
+    int64_t rank;
+    TileWindowAxis axes[];
+} TileWindow;
+
+// Moves to the new offsets: into the buffer if `crosses`, else out of it.
+void tile_rt_move_window(TileWindow *window, int64_t crosses);
+
+// Sorts `count` elements that lie `stride` apart. Stores the values, or their i32 indices if `wants_indices`.
+// `work` has TILE_SORT_WORK_BYTES for each element.
+enum { TILE_SORT_WORK_BYTES = 32 };
+void tile_rt_sort(int64_t dtype, int64_t count, const void *values, int64_t stride, void *result,
+                  int64_t result_stride, int64_t wants_indices, void *work);
+
+// For whoever links generated code into a running process.
+#define TILE_RT_CALLS(X)                                                                                     \
+    X(tile_rt_fault)                                                                                         \
+    X(tile_rt_print) X(tile_rt_acquire) X(tile_rt_release) X(tile_rt_features) X(tile_rt_parallel)           \
+        X(tile_rt_next) X(tile_rt_mesh) X(tile_rt_signal) X(tile_rt_wait) X(tile_rt_barrier)                 \
+            X(tile_rt_finish) X(tile_rt_move_window) X(tile_rt_sort)
+
+#endif

@@ -1,0 +1,54 @@
+// The calling thread's error text, and the faults that set it.
+#include "cpu/error.h"
+
+#include "cpu/calls.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static _Thread_local char error_text[ERROR_TEXT_BYTES];
+
+const char *tile_last_error(void) {
+    return error_text;
+}
+
+void tile_error_set(const char *text) {
+    snprintf(error_text, sizeof error_text, "%s", text);
+}
+
+void tile_error_append(const char *format, ...) {
+    size_t used = strlen(error_text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error_text + used, sizeof error_text - used, format, arguments);
+    va_end(arguments);
+}
+
+static void append_value(char hole, int64_t bits) {
+    union {
+        int64_t bits;
+        double real;
+        const char *text;
+    } value = {bits};
+    if (hole == 'd')
+        tile_error_append("%" PRId64, bits);
+    else if (hole == 'u')
+        tile_error_append("%" PRIu64, (uint64_t)bits);
+    else if (hole == 'f')
+        tile_error_append("%g", value.real);
+    else
+        tile_error_append("%s", value.text);
+}
+
+int64_t tile_rt_fault(int64_t status, const char *format, const int64_t *values) {
+    tile_error_set("");
+    for (const char *hole; (hole = strchr(format, '%')); format = hole + 2) {
+        tile_error_append("%.*s", (int)(hole - format) + (hole[1] == '%'), format);
+        if (hole[1] != '%')
+            append_value(hole[1], *values++);
+    }
+    tile_error_append("%s", format);
+    return status;
+}

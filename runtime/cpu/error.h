@@ -1,0 +1,11 @@
+// The calling thread's error text.
+#ifndef CPU_ERROR_H
+#define CPU_ERROR_H
+
+enum { ERROR_TEXT_BYTES = 4096 };
+
+// Both cut the text short rather than overflow.
+void tile_error_set(const char *text);
+void tile_error_append(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#endif

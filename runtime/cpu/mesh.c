@@ -1,0 +1,206 @@
+// A mesh: a thread for each core, and their semaphores and barriers. One mutex guards all of it, so a
+// deadlock is seen exactly: every core that has not ended waits for something that is not there.
+#include "cpu/calls.h"
+#include "cpu/error.h"
+#include "cpu/pool.h"
+#include "cpu/workspace.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { STOPPED = -1 }; // the status of a core that another's fault released
+
+typedef enum CoreState { CORE_RUNNING, CORE_WAITING, CORE_AT_BARRIER, CORE_FINISHED } CoreState;
+
+typedef struct Core {
+    struct Mesh *mesh;
+    pthread_t thread;
+    char *workspace;
+    CoreState state;
+    const TileSite *site;
+    const TileSemaphore *semaphore;
+    int64_t wanted; // the count, or the number of the barrier
+} Core;
+
+typedef struct Mesh {
+    TileTask task;
+    void *environment;
+    int64_t count, semaphore_bytes;
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+    int64_t barriers_passed, at_barrier, finished;
+    int64_t status; // of the first fault
+    char error[ERROR_TEXT_BYTES];
+    Core cores[];
+} Mesh;
+
+// Keeps the calling thread's error text, and releases every core.
+static void fail(Mesh *mesh, int64_t status) {
+    if (mesh->status)
+        return;
+    mesh->status = status;
+    memcpy(mesh->error, tile_last_error(), strlen(tile_last_error()) + 1);
+    pthread_cond_broadcast(&mesh->changed);
+}
+
+static bool can_go_on(const Core *core) {
+    switch (core->state) {
+    case CORE_WAITING: return core->semaphore->count >= core->wanted;
+    case CORE_AT_BARRIER: return core->mesh->barriers_passed > core->wanted;
+    case CORE_FINISHED: return core->mesh->finished == core->mesh->count;
+    case CORE_RUNNING: break;
+    }
+    return true;
+}
+
+static void describe_core(const Core *core, int index) {
+    tile_error_append("note: core %d ", index);
+    if (core->state == CORE_FINISHED)
+        tile_error_append("has ended");
+    else if (core->state == CORE_AT_BARRIER)
+        tile_error_append("waits at the barrier at %s", core->site->position);
+    else
+        tile_error_append("waits at %s for %" PRId64 " on '%s', which holds %" PRId64, core->site->position,
+                          core->wanted, core->site->semaphore, core->semaphore->count);
+}
+
+static void detect_deadlock(Mesh *mesh) {
+    const Core *first = NULL;
+    for (const Core *core = mesh->cores; core < mesh->cores + mesh->count; core++) {
+        if (can_go_on(core))
+            return;
+        if (core->state != CORE_FINISHED && (!first || core->state < first->state))
+            first = core;
+    }
+    if (!first)
+        return;
+    tile_error_set(first->site->position);
+    tile_error_append(": error: nothing can end this wait: no core can go on [deadlock]\n%s",
+                      first->site->excerpt);
+    for (int i = 0; i < mesh->count; i++) {
+        tile_error_append("%s", i ? "\n" : "");
+        describe_core(&mesh->cores[i], i);
+    }
+    fail(mesh, TILE_ERROR_DEADLOCK);
+}
+
+// With the mutex held. Returns STOPPED if the mesh failed.
+static int64_t block(Core *core, CoreState state, const TileSite *site, int64_t wanted) {
+    Mesh *mesh = core->mesh;
+    core->state = state;
+    core->site = site;
+    core->wanted = wanted;
+    while (!mesh->status && !can_go_on(core)) {
+        detect_deadlock(mesh);
+        if (!mesh->status)
+            pthread_cond_wait(&mesh->changed, &mesh->mutex);
+    }
+    core->state = CORE_RUNNING;
+    return mesh->status ? STOPPED : TILE_OK;
+}
+
+void tile_rt_signal(void *worker, TileSemaphore *semaphore, int64_t count, int64_t target) {
+    Core *core = worker;
+    Mesh *mesh = core->mesh;
+    uintptr_t offset = (uintptr_t)semaphore - (uintptr_t)core->workspace;
+    if (offset < (uintptr_t)mesh->semaphore_bytes) // else it is the program's, and all cores share it
+        semaphore = (TileSemaphore *)(mesh->cores[target].workspace + offset);
+    pthread_mutex_lock(&mesh->mutex);
+    semaphore->count += count;
+    pthread_mutex_unlock(&mesh->mutex);
+    pthread_cond_broadcast(&mesh->changed);
+}
+
+int64_t tile_rt_wait(void *worker, TileSemaphore *semaphore, int64_t count, const TileSite *site) {
+    Core *core = worker;
+    pthread_mutex_lock(&core->mesh->mutex);
+    core->semaphore = semaphore;
+    int64_t status = block(core, CORE_WAITING, site, count);
+    if (!status)
+        semaphore->count -= count;
+    pthread_mutex_unlock(&core->mesh->mutex);
+    return status;
+}
+
+int64_t tile_rt_barrier(void *worker, const TileSite *site) {
+    Core *core = worker;
+    Mesh *mesh = core->mesh;
+    pthread_mutex_lock(&mesh->mutex);
+    int64_t number = mesh->barriers_passed;
+    if (++mesh->at_barrier == mesh->count) {
+        mesh->at_barrier = 0;
+        mesh->barriers_passed++;
+        pthread_cond_broadcast(&mesh->changed);
+    }
+    int64_t status = block(core, CORE_AT_BARRIER, site, number);
+    pthread_mutex_unlock(&mesh->mutex);
+    return status;
+}
+
+int64_t tile_rt_finish(void *worker) {
+    Core *core = worker;
+    Mesh *mesh = core->mesh;
+    pthread_mutex_lock(&mesh->mutex);
+    if (++mesh->finished == mesh->count)
+        pthread_cond_broadcast(&mesh->changed);
+    int64_t status = block(core, CORE_FINISHED, NULL, 0);
+    pthread_mutex_unlock(&mesh->mutex);
+    return status;
+}
+
+static void *run_core(void *argument) {
+    Core *core = argument;
+    Mesh *mesh = core->mesh;
+    int64_t status = mesh->task(mesh->environment, core, core->workspace, core - mesh->cores);
+    pthread_mutex_lock(&mesh->mutex);
+    if (status)
+        fail(mesh, status);
+    pthread_mutex_unlock(&mesh->mutex);
+    return NULL;
+}
+
+static void run_cores(Mesh *mesh) {
+    int started = 1;
+    while (started < mesh->count &&
+           tile_thread_start(&mesh->cores[started].thread, run_core, &mesh->cores[started]))
+        started++;
+    if (started == mesh->count) {
+        run_core(&mesh->cores[0]);
+    } else {
+        tile_error_set("error: cannot start a thread for each core of the mesh [memory]");
+        pthread_mutex_lock(&mesh->mutex);
+        fail(mesh, TILE_ERROR_MEMORY);
+        pthread_mutex_unlock(&mesh->mutex);
+    }
+    while (--started)
+        pthread_join(mesh->cores[started].thread, NULL);
+}
+
+int64_t tile_rt_mesh(TileTask task, void *environment, int64_t workspace_bytes, int64_t cores,
+                     int64_t semaphore_bytes) {
+    Mesh *mesh = tile_rt_acquire((int64_t)sizeof(Mesh) + cores * (int64_t)sizeof(Core));
+    if (!mesh)
+        return TILE_ERROR_MEMORY;
+    *mesh = (Mesh){.task = task,
+                   .environment = environment,
+                   .semaphore_bytes = semaphore_bytes,
+                   .mutex = PTHREAD_MUTEX_INITIALIZER,
+                   .changed = PTHREAD_COND_INITIALIZER};
+    for (char *workspace;
+         mesh->count < cores && (workspace = tile_workspace_acquire(workspace_bytes, (int)mesh->count));)
+        mesh->cores[mesh->count++] =
+            (Core){.mesh = mesh, .workspace = memset(workspace, 0, (size_t)semaphore_bytes)};
+    if (mesh->count == cores)
+        run_cores(mesh);
+    else
+        fail(mesh, TILE_ERROR_MEMORY);
+    int64_t status = mesh->status;
+    if (status)
+        tile_error_set(mesh->error);
+    for (int i = 0; i < mesh->count; i++)
+        tile_rt_release(mesh->cores[i].workspace);
+    pthread_cond_destroy(&mesh->changed);
+    pthread_mutex_destroy(&mesh->mutex);
+    tile_rt_release(mesh);
+    return status;
+}

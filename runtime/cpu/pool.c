@@ -1,0 +1,183 @@
+// The pool's threads: they spin briefly after a job, since another tends to follow, and then sleep.
+#include "cpu/pool.h"
+
+#include "cpu/workspace.h"
+#include "tilert.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { SPIN_NANOSECONDS = 300000, SPINS_BETWEEN_YIELDS = 128 };
+
+// The gate holds the job's number, whether it may still be joined, and how many threads are in it.
+#define GATE_OPEN (UINT64_C(1) << 31)
+#define GATE_JOB (UINT64_C(1) << 32)
+
+static struct Pool {
+    _Alignas(64) _Atomic uint64_t gate;
+    void (*task)(void *argument, int index);
+    void *argument;
+    int count;
+
+    _Alignas(64) atomic_bool busy; // a caller owns the threads; others do their work themselves
+    atomic_bool stopping;
+    atomic_int sleepers;
+    pthread_mutex_t mutex;
+    pthread_cond_t wake;
+    int started; // threads[i] has index i + 1
+    pthread_t threads[POOL_MAX_THREADS];
+} pool = {.mutex = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+
+static TilePool applications_pool;
+static atomic_int thread_count;
+
+static int default_thread_count(void) {
+    const char *setting = getenv("TILE_NUM_THREADS");
+    long count = setting ? strtol(setting, NULL, 10) : 0;
+    cpu_set_t allowed;
+    if (count <= 0)
+        count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
+                                                                    : sysconf(_SC_NPROCESSORS_ONLN);
+    return count < 1 ? 1 : count > POOL_MAX_THREADS ? POOL_MAX_THREADS : (int)count;
+}
+
+void tile_set_num_threads(int count) {
+    thread_count = count <= 0 ? default_thread_count() : count < POOL_MAX_THREADS ? count : POOL_MAX_THREADS;
+}
+
+int tile_num_threads(void) {
+    if (applications_pool.run)
+        return applications_pool.threads;
+    if (thread_count == 0)
+        tile_set_num_threads(0);
+    return thread_count;
+}
+
+void tile_set_pool(const TilePool *chosen) {
+    applications_pool = chosen ? *chosen : (TilePool){0};
+    if (applications_pool.threads < 1)
+        applications_pool.threads = 1;
+    if (applications_pool.threads > POOL_MAX_THREADS)
+        applications_pool.threads = POOL_MAX_THREADS;
+}
+
+// Yielding now and then lets the thread that is waited for run, where there are more threads than processors.
+static void relax(unsigned spins) {
+    if (spins % SPINS_BETWEEN_YIELDS == 0)
+        sched_yield();
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+static int64_t nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+static uint64_t await_job(uint64_t last) {
+    uint64_t gate = 0;
+    int64_t patience = nanoseconds() + SPIN_NANOSECONDS;
+    for (unsigned spins = 1; spins % SPINS_BETWEEN_YIELDS || nanoseconds() < patience; spins++) {
+        gate = pool.gate;
+        if (gate / GATE_JOB != last)
+            return gate;
+        relax(spins);
+    }
+    pthread_mutex_lock(&pool.mutex);
+    pool.sleepers++;
+    while ((gate = pool.gate) / GATE_JOB == last)
+        pthread_cond_wait(&pool.wake, &pool.mutex);
+    pool.sleepers--;
+    pthread_mutex_unlock(&pool.mutex);
+    return gate;
+}
+
+static void *serve(void *slot) {
+    int index = (int)((pthread_t *)slot - pool.threads) + 1;
+    for (uint64_t job = UINT64_MAX; !pool.stopping;) {
+        uint64_t gate = await_job(job);
+        while ((gate & GATE_OPEN) && !atomic_compare_exchange_weak(&pool.gate, &gate, gate + 1)) {
+        }
+        job = gate / GATE_JOB;
+        if (gate & GATE_OPEN) {
+            if (index < pool.count)
+                pool.task(pool.argument, index);
+            pool.gate--;
+        }
+    }
+    return NULL;
+}
+
+static void announce(uint64_t open) {
+    pool.gate += GATE_JOB + open;
+    if (pool.sleepers) {
+        pthread_mutex_lock(&pool.mutex);
+        pthread_mutex_unlock(&pool.mutex);
+        pthread_cond_broadcast(&pool.wake);
+    }
+}
+
+// A child of fork has none of the threads.
+static void forget_threads(void) {
+    pool = (struct Pool){.mutex = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+}
+
+__attribute__((constructor)) static void watch_for_forks(void) {
+    pthread_atfork(NULL, NULL, forget_threads);
+}
+
+bool tile_thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool started = pthread_create(thread, NULL, run, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
+}
+
+void tile_pool_run(int count, void (*task)(void *argument, int index), void *argument) {
+    if (count > 1 && applications_pool.run) {
+        applications_pool.run(applications_pool.user, count, task, argument);
+        return;
+    }
+    if (count == 1 || atomic_exchange(&pool.busy, true)) {
+        task(argument, 0);
+        return;
+    }
+    while (pool.started < count - 1 &&
+           tile_thread_start(&pool.threads[pool.started], serve, &pool.threads[pool.started]))
+        pool.started++;
+    pool.task = task;
+    pool.argument = argument;
+    pool.count = count;
+    announce(GATE_OPEN);
+    task(argument, 0);
+    pool.gate -= GATE_OPEN;
+    for (unsigned spins = 1; pool.gate % GATE_JOB; spins++)
+        relax(spins);
+    pool.busy = false;
+}
+
+__attribute__((destructor)) static void stop_threads(void) {
+    if (atomic_exchange(&pool.busy, true))
+        return;
+    pool.stopping = true;
+    announce(0);
+    while (pool.started)
+        pthread_join(pool.threads[--pool.started], NULL);
+    pool.stopping = false;
+    pool.busy = false;
+}
+
+void tile_shutdown(void) {
+    stop_threads();
+    tile_workspace_trim();
+}

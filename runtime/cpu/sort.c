@@ -1,0 +1,86 @@
+// `sort` and `argsort` along one line: a stable sort of keys that order as unsigned integers.
+#include "cpu/calls.h"
+
+#include <string.h>
+
+enum { RADIX_WORTHWHILE = 256 };
+
+typedef struct Item {
+    uint64_t key;
+    int64_t index;
+} Item;
+
+_Static_assert(2 * sizeof(Item) == TILE_SORT_WORK_BYTES, "the work holds two arrays of items");
+
+static uint64_t load_bits(const char *element, int size) {
+    uint64_t bits = 0;
+    for (int byte = 0; byte < size; byte++)
+        bits |= (uint64_t)(uint8_t)element[byte] << 8 * byte;
+    return bits;
+}
+
+// The two zeros are equal, and every NaN is last.
+static uint64_t key_of(Dtype dtype, int size, uint64_t bits) {
+    static const uint64_t INFINITIES[DTYPE_COUNT] = {[DTYPE_F16] = 0x7C00,
+                                                     [DTYPE_BF16] = 0x7F80,
+                                                     [DTYPE_F32] = 0x7F800000,
+                                                     [DTYPE_F64] = UINT64_C(0x7FF) << 52};
+    uint64_t sign = UINT64_C(1) << (8 * size - 1), magnitude = bits & (sign - 1);
+    if (!dtype_is_float(dtype))
+        return dtype_is_signed(dtype) ? bits ^ sign : bits;
+    if (magnitude > INFINITIES[dtype])
+        return sign | (sign - 1);
+    return bits & sign ? sign - magnitude : sign + magnitude;
+}
+
+static void merge_pass(const Item *from, Item *to, int64_t count, int64_t run) {
+    for (int64_t begin = 0; begin < count; begin += 2 * run) {
+        const Item *left = from + begin, *middle = from + (begin + run < count ? begin + run : count);
+        const Item *right = middle, *end = from + (begin + 2 * run < count ? begin + 2 * run : count);
+        while (left < middle && right < end) {
+            bool takes_right = right->key < left->key;
+            *to++ = *(takes_right ? right : left);
+            right += takes_right;
+            left += !takes_right;
+        }
+        while (left < middle)
+            *to++ = *left++;
+        while (right < end)
+            *to++ = *right++;
+    }
+}
+
+static void radix_pass(const Item *from, Item *to, int64_t count, int shift) {
+    uint32_t starts[257] = {0};
+    for (int64_t i = 0; i < count; i++)
+        starts[(from[i].key >> shift & 255) + 1]++;
+    for (int digit = 1; digit < 256; digit++)
+        starts[digit] += starts[digit - 1];
+    for (int64_t i = 0; i < count; i++)
+        to[starts[from[i].key >> shift & 255]++] = from[i];
+}
+
+void tile_rt_sort(int64_t dtype, int64_t count, const void *values, int64_t stride, void *result,
+                  int64_t result_stride, int64_t wants_indices, void *work) {
+    int size = dtype_size((Dtype)dtype);
+    Item *items = work, *spare = items + count;
+    for (int64_t i = 0; i < count; i++)
+        items[i] =
+            (Item){key_of((Dtype)dtype, size, load_bits((const char *)values + i * stride * size, size)), i};
+    bool by_radix = count >= RADIX_WORTHWHILE;
+    for (int pass = 0; by_radix ? pass < size : INT64_C(1) << pass < count; pass++) {
+        if (by_radix)
+            radix_pass(items, spare, count, 8 * pass);
+        else
+            merge_pass(items, spare, count, INT64_C(1) << pass);
+        Item *sorted = spare;
+        spare = items;
+        items = sorted;
+    }
+    for (int64_t i = 0; i < count; i++)
+        if (wants_indices)
+            ((int32_t *)result)[i * result_stride] = (int32_t)items[i].index;
+        else
+            memcpy((char *)result + i * result_stride * size,
+                   (const char *)values + items[i].index * stride * size, (size_t)size);
+}
