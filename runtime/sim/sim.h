@@ -42,13 +42,13 @@ typedef struct SimEstimate {
     int64_t vmem_bytes, smem_bytes; // the peak on one core
     int64_t guesses;                // branches on data that was not given
     // Owned by the estimate.
-    SimCost *costs; // one for each position of the object
+    SimCost *costs;                            // one for each position of the object
     int64_t *buffer_bytes, *buffer_data_bytes; // for each of the entry's buffers: with and without padding
 } SimEstimate;
 
-// Times a call without running its tile arithmetic, unless that steers it and its inputs are all there. An array
-// of `call` may have no data: bind it with IO_MISSING_ABSENT. Writes a Perfetto timeline to `trace` unless that
-// is NULL. Returns as tile_entry_call does; the estimate must be freed either way.
+// Times a call without running its tile arithmetic, unless that steers it and its inputs are all there. An
+// array of `call` may have no data: bind it with IO_MISSING_ABSENT. Writes a Perfetto timeline to `trace`
+// unless that is NULL. Returns as tile_entry_call does; the estimate must be freed either way.
 int sim_estimate(const TileEntry *entry, const IoCall *call, FILE *trace, SimEstimate *estimate);
 void sim_estimate_free(SimEstimate *estimate);
 
