@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 enum {
@@ -41,11 +42,18 @@ static Block *allocate(int64_t bytes) {
     return block;
 }
 
-static void discard(Block *block) {
-    if (block && allocator.allocate)
-        allocator.release(allocator.user, block);
+void *workspace_allocate_zeroed(size_t size) {
+    if (!allocator.allocate)
+        return calloc(1, size);
+    void *memory = allocator.allocate(allocator.user, size, _Alignof(max_align_t));
+    return memory ? memset(memory, 0, size) : NULL;
+}
+
+void workspace_free(void *memory) {
+    if (memory && allocator.allocate)
+        allocator.release(allocator.user, memory);
     else
-        free(block);
+        free(memory);
 }
 
 // A block that is too small makes way for the larger one, so what is kept follows what is needed at once.
@@ -55,7 +63,7 @@ static Block *take_kept(int64_t bytes, int owner) {
         Block *block = atomic_load_explicit(slot, memory_order_relaxed) ? atomic_exchange(slot, NULL) : NULL;
         if (block && block->bytes >= bytes)
             return block;
-        discard(block);
+        workspace_free(block);
     }
     return NULL;
 }
@@ -88,14 +96,14 @@ void tile_rt_release(void *memory) {
         if (atomic_compare_exchange_strong(&ways[way], &empty, block))
             return;
     }
-    discard(block);
+    workspace_free(block);
 }
 
 void tile_workspace_trim(void) {
     for (int owner = 0; owner < OWNERS; owner++)
         for (int way = 0; way < WAYS; way++)
             if (atomic_load(&kept[owner].ways[way]))
-                discard(atomic_exchange(&kept[owner].ways[way], NULL));
+                workspace_free(atomic_exchange(&kept[owner].ways[way], NULL));
 }
 
 void tile_set_allocator(const TileAllocator *chosen) {
