@@ -1,0 +1,139 @@
+// How ops use values and memory.
+#include "ir/access.h"
+
+#include "ir/build.h"
+
+typedef struct Counter {
+    Arena *arena;
+    Map uses;
+} Counter;
+
+static void count_operands(Op *op, void *data) {
+    Counter *counter = data;
+    for (int i = 0; i < op->operands.count; i++) {
+        int *count = map_get(&counter->uses, ir_operand(op, i));
+        if (!count) {
+            count = ARENA_NEW(counter->arena, int);
+            map_put(counter->arena, &counter->uses, ir_operand(op, i), count);
+        }
+        ++*count;
+    }
+}
+
+Map ir_count_uses(Arena *arena, Region *region) {
+    Counter counter = {.arena = arena};
+    ir_walk(region, count_operands, &counter);
+    return counter.uses;
+}
+
+bool ir_is_direct_access(const Op *op) {
+    return op->opcode == OP_LOAD || op->opcode == OP_STORE || op->opcode == OP_GATHER ||
+           op->opcode == OP_SCATTER || op->opcode == OP_SCATTER_ADD;
+}
+
+const Operand *ir_call_operand(const Op *call, int index) {
+    const Func *callee = call->as.callee;
+    index -= callee->dims.count;
+    for (int i = 0; index >= 0 && i < callee->operands.count; i++)
+        if (callee->operands.items[i].role != ROLE_SCRATCH && index-- == 0)
+            return &callee->operands.items[i];
+    return NULL;
+}
+
+bool ir_writes_operand(const Op *op, int index) {
+    if (!ir_operand(op, index)->type->is_ref)
+        return false;
+    if (op->opcode == OP_GRID)
+        return role_is_written(op->as.grid->bindings.items[index - op->as.grid->axis_count].role);
+    if (op->opcode == OP_CALL)
+        return role_is_written(ir_call_operand(op, index)->role);
+    if (op->opcode == OP_COPY || op->opcode == OP_COPY_START || op->opcode == OP_COPY_WAIT)
+        return index > 0;
+    return op_info(op->opcode)->effects & EFFECT_WRITE;
+}
+
+// The positions [low, high) that a view takes along each axis of the ref that it is a view of.
+typedef struct Box {
+    int64_t low[LIMIT_RANK], high[LIMIT_RANK];
+} Box;
+
+static Box view_box(const Op *view) {
+    Box box = {{0}, {0}};
+    for (int i = 0, from = 0, to = 0; i < view->as.subscripts.count; i++) {
+        Subscript item = view->as.subscripts.items[i];
+        int64_t extent = item.kind == SUBSCRIPT_POINT ? 1 : ir_result(view)->type->shape[to++];
+        if (item.kind == SUBSCRIPT_NEW)
+            continue;
+        Scalar start;
+        bool known = ir_constant(ir_operand(view, 1 + from), &start) && extent != EXTENT_DYNAMIC;
+        box.low[from] = known ? start.i : INT64_MIN;
+        box.high[from++] = known ? start.i + (extent - 1) * item.step + 1 : INT64_MAX;
+    }
+    return box;
+}
+
+static int view_depth(const Value *ref) {
+    int depth = 0;
+    for (; ir_defined_by(ref, OP_VIEW); ref = ir_operand(ref->op, 0))
+        depth++;
+    return depth;
+}
+
+// Compares the two views at which their chains from the root part.
+bool ir_views_may_overlap(const Value *a, const Value *b) {
+    int surplus = view_depth(a) - view_depth(b);
+    for (; surplus > 0; surplus--)
+        a = ir_operand(a->op, 0);
+    for (; surplus < 0; surplus++)
+        b = ir_operand(b->op, 0);
+    if (a == b)
+        return true;
+    while (ir_operand(a->op, 0) != ir_operand(b->op, 0)) {
+        a = ir_operand(a->op, 0);
+        b = ir_operand(b->op, 0);
+    }
+    Box first = view_box(a->op), second = view_box(b->op);
+    for (int axis = 0; axis < ir_operand(a->op, 0)->type->rank; axis++)
+        if (first.high[axis] <= second.low[axis] || second.high[axis] <= first.low[axis])
+            return false;
+    return true;
+}
+
+Binding *ir_binding_of(const Value *value) {
+    const Op *grid = value->region ? value->region->parent : NULL;
+    if (!grid || grid->opcode != OP_GRID || value->index < grid->as.grid->axis_count)
+        return NULL;
+    return &grid->as.grid->bindings.items[value->index - grid->as.grid->axis_count];
+}
+
+bool ir_binding_has_block(const Op *grid, int binding) {
+    const Binding *bound = &grid->as.grid->bindings.items[binding];
+    int rank = ir_grid_source(grid, binding)->type->rank;
+    for (int axis = 0; bound->index_map && axis < rank; axis++)
+        if (bound->block[axis].kind != BLOCK_BATCH && bound->block[axis].kind != BLOCK_WHOLE)
+            return true;
+    return bound->index_map && rank == 0;
+}
+
+Value *ir_bind_whole(Arena *arena, Op *grid, Value *source, Role role, Space space) {
+    Type type = *source->type;
+    type.space = space;
+    VEC_PUSH(arena, &grid->as.grid->bindings, (Binding){.role = role, .span = grid->span});
+    ir_add_operand(arena, grid, source);
+    return ir_add_argument(arena, ir_grid_body(grid), type_keep(arena, &type), source->name);
+}
+
+static Op *first_grid(const Region *region) {
+    IR_FOR_EACH_OP (op, region) {
+        Op *grid = op->opcode == OP_GRID  ? op
+                   : op->opcode == OP_FOR ? first_grid(op->regions.items[0])
+                                          : NULL;
+        if (grid)
+            return grid;
+    }
+    return NULL;
+}
+
+Op *ir_kernel_grid(const Func *kernel) {
+    return first_grid(kernel->body);
+}

@@ -1,0 +1,34 @@
+// How ops use values and memory.
+#ifndef IR_ACCESS_H
+#define IR_ACCESS_H
+
+#include "ir/ir.h"
+
+// Counts the uses of every value in `region` and the regions inside it.
+Map ir_count_uses(Arena *arena, Region *region);
+
+static inline int ir_use_count(const Map *uses, const Value *value) {
+    const int *count = map_get(uses, value);
+    return count ? *count : 0;
+}
+
+// Whether `op` is a load, store, gather or scatter: it touches its first operand element by element.
+bool ir_is_direct_access(const Op *op);
+// Whether `op` may change the memory of the ref that is its operand `index`.
+bool ir_writes_operand(const Op *op, int index);
+// False only if two refs with the same ir_view_root are known to share no element.
+bool ir_views_may_overlap(const Value *a, const Value *b);
+
+// The binding whose block `value` is, or NULL.
+Binding *ir_binding_of(const Value *value);
+// Whether the user wrote @block; vmap gives an index map to a binding without one.
+bool ir_binding_has_block(const Op *grid, int binding);
+// Adds a binding of the whole of `source`, seen in `space`. Returns the body's ref.
+Value *ir_bind_whole(Arena *arena, Op *grid, Value *source, Role role, Space space);
+
+// The grid of a kernel.
+Op *ir_kernel_grid(const Func *kernel);
+// The callee's operand that operand `index` of a call is for; NULL for a dim.
+const Operand *ir_call_operand(const Op *call, int index);
+
+#endif
