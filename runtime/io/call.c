@@ -130,9 +130,16 @@ static bool read_dim(const Input *input, int64_t *value, IoError *error) {
                                   input->name, INT32_MAX, input->value);
 }
 
+static bool has_operand(const IoSignature *signature, const char *name) {
+    for (int i = 0; i < signature->operand_count; i++)
+        if (strcmp(signature->operands[i].name, name) == 0)
+            return true;
+    return false;
+}
+
 static bool infer_dim(IoInputs *inputs, const IoSignature *signature, const char *dim, int64_t *value,
                       IoError *error) {
-    const Input *source = find_input(inputs, dim);
+    const Input *source = has_operand(signature, dim) ? NULL : find_input(inputs, dim);
     *value = -1;
     if (source && !read_dim(source, value, error))
         return false;
@@ -176,9 +183,7 @@ static bool check_names(IoInputs *inputs, const IoSignature *signature, IoMissin
         append(&names, i ? ", " : "", dim < 0 ? signature->operands[i].name : signature->dims[dim]);
     }
     for (const Input *input = inputs->items; input < inputs->items + inputs->count; input++) {
-        bool known = input->accepted;
-        for (int i = 0; i < signature->operand_count; i++)
-            known |= strcmp(input->name, signature->operands[i].name) == 0;
+        bool known = input->accepted || has_operand(signature, input->name);
         for (int i = 0; i < signature->dim_count; i++)
             known |= strcmp(input->name, signature->dims[i]) == 0;
         if (!known)

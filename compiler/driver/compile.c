@@ -1,0 +1,170 @@
+// tilec FILE: makes every output in memory, then writes all of them or none.
+#include "cpu/header.h"
+#include "driver/commands.h"
+#include "driver/emit.h"
+#include "io/file.h"
+#include "ir/print.h"
+
+#include <sys/stat.h>
+
+static const struct {
+    const char *extension;
+    bool is_text, is_cpu_only;
+    CpuFormat format;
+} KINDS[] = {
+    [EMIT_AST] = {".ast", true, false, 0},
+    [EMIT_IR] = {".tir", true, false, 0},
+    [EMIT_ABI] = {".json", true, false, 0},
+    [EMIT_LLVM] = {".ll", true, true, CPU_FORMAT_LLVM},
+    [EMIT_BITCODE] = {".bc", false, true, CPU_FORMAT_BITCODE},
+    [EMIT_ASSEMBLY] = {".s", true, true, CPU_FORMAT_ASSEMBLY},
+    [EMIT_OBJECT] = {".o", false, true, CPU_FORMAT_OBJECT},
+    [EMIT_SHARED] = {".so", false, true, CPU_FORMAT_OBJECT},
+    [EMIT_HEADER] = {".h", true, true, 0},
+    [EMIT_TSO] = {".tso", false, false, 0},
+};
+
+typedef enum Product { PRODUCT_MAIN, PRODUCT_HEADER, PRODUCT_DEPFILE, PRODUCT_COUNT } Product;
+
+typedef struct Products {
+    const char *paths[PRODUCT_COUNT]; // NULL if not wanted
+    Text texts[PRODUCT_COUNT];
+} Products;
+
+static const char *with_extension(Arena *arena, const char *path, const char *extension) {
+    const char *dot = strrchr(basename(path), '.');
+    return arena_format(arena, "%.*s%s", (int)(dot ? (size_t)(dot - path) : strlen(path)), path, extension);
+}
+
+static Status choose_kind(Options *options, const char *output) {
+    for (Emit emit = EMIT_AST; output && !options->emit && emit <= EMIT_TSO; emit++)
+        if (has_extension(output, KINDS[emit].extension))
+            options->emit = emit;
+    if (!options->emit)
+        options->emit = options->target == TARGET_TPU ? EMIT_TSO : EMIT_OBJECT;
+    if (options->emit == EMIT_TSO && options->target == TARGET_CPU)
+        return usage_error(options, "a .tso is for the simulator; use --target=tpu-sim");
+    if (options->emit == EMIT_TSO)
+        options->target = TARGET_TPU;
+    if (options->target == TARGET_TPU && KINDS[options->emit].is_cpu_only)
+        return usage_error(options, "%s output is for --target=cpu; tpu-sim gives a .tso", KINDS[options->emit].extension);
+    return STATUS_DONE;
+}
+
+static Status choose_paths(Options *options, Products *products) {
+    const char *output = options->outputs.count ? options->outputs.items[options->outputs.count - 1] : NULL;
+    Status status = choose_kind(options, output);
+    const char *source = strcmp(options->path, "-") == 0 ? "a" : basename(options->path);
+    if (!output)
+        output = KINDS[options->emit].is_text ? "-" : with_extension(options->arena, source, KINDS[options->emit].extension);
+    products->paths[PRODUCT_MAIN] = output;
+    if (options->target != TARGET_TPU && options->emit != EMIT_AST)
+        products->paths[PRODUCT_HEADER] = options->header_path;
+    if (options->write_depfile)
+        products->paths[PRODUCT_DEPFILE] = options->depfile_path
+                                               ? options->depfile_path
+                                               : with_extension(options->arena, strcmp(output, "-") != 0 ? output : source, ".d");
+    return status;
+}
+
+static Status generate(Compilation *compilation, Text *out) {
+    const Options *options = compilation->options;
+    Module *module = compilation->module;
+    Text object = {.arena = out->arena};
+    switch (options->emit) {
+    case EMIT_DEFAULT:
+    case EMIT_AST: break;
+    case EMIT_IR: ir_print(out, module); break;
+    case EMIT_ABI: emit_abi(out, module, options->target); break;
+    case EMIT_HEADER: header_print(out, module, &options->cpu); break;
+    case EMIT_TSO: tpu_compile(module, &options->tpu, out); break;
+    case EMIT_LLVM:
+    case EMIT_BITCODE:
+    case EMIT_ASSEMBLY:
+    case EMIT_OBJECT: cpu_compile(module, &options->cpu, KINDS[options->emit].format, out); break;
+    case EMIT_SHARED: cpu_compile(module, &options->cpu, CPU_FORMAT_OBJECT, &object); break;
+    }
+    Status status = compilation_finish(compilation, "emit");
+    return status || options->emit != EMIT_SHARED ? status : emit_shared(out, compilation, &object);
+}
+
+static Status make_products(Compilation *compilation, Products *products) {
+    const Options *options = compilation->options;
+    if (options->emit == EMIT_AST && !compilation->syntax)
+        return usage_error(options, "textual IR has no syntax tree; use --emit=ir");
+    if (options->emit == EMIT_AST) {
+        front_print_syntax(&products->texts[PRODUCT_MAIN], compilation->syntax);
+        return STATUS_DONE;
+    }
+    Status status = compilation_lower(compilation, &options->front);
+    if (!status)
+        status = compilation_run_passes(compilation);
+    if (status)
+        return status;
+    bool has_symbols = KINDS[options->emit].is_cpu_only || products->paths[PRODUCT_HEADER];
+    if (has_symbols && !header_check_symbols(compilation->module, &options->cpu))
+        return compilation_finish(compilation, "symbols");
+    if (products->paths[PRODUCT_HEADER])
+        header_print(&products->texts[PRODUCT_HEADER], compilation->module, &options->cpu);
+    return generate(compilation, &products->texts[PRODUCT_MAIN]);
+}
+
+static bool is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    if (stat(a, &first) != 0 || stat(b, &second) != 0)
+        return strcmp(a, b) == 0 && strcmp(a, "-") != 0;
+    return S_ISREG(first.st_mode) && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+static Status check_paths(const Compilation *compilation, const Products *products) {
+    const Options *options = compilation->options;
+    const Context *context = compilation->context;
+    for (int i = 0; i < PRODUCT_COUNT; i++) {
+        const char *path = products->paths[i];
+        for (int j = -1; path && j < context->dependencies.count; j++)
+            if (is_same_file(path, j < 0 ? options->path : context->dependencies.items[j]))
+                return usage_error(options, "the output '%s' is also an input", path);
+        for (int j = 0; path && j < i; j++)
+            if (products->paths[j] && is_same_file(path, products->paths[j]))
+                return usage_error(options, "two outputs are both '%s'", path);
+    }
+    return STATUS_DONE;
+}
+
+static Status write_products(const Options *options, const Products *products) {
+    OutputFile files[PRODUCT_COUNT];
+    IoError error;
+    int count = 0;
+    for (int i = 0; i < PRODUCT_COUNT; i++) {
+        if (!products->paths[i])
+            continue;
+        if (!output_open(&files[count], products->paths[i], &error)) {
+            output_discard(files, count);
+            return io_error(options, &error);
+        }
+        fwrite(text_string(&products->texts[i]), 1, products->texts[i].length, files[count++].stream);
+    }
+    return output_commit(files, count, &error) ? STATUS_DONE : io_error(options, &error);
+}
+
+Status command_compile(Options *options) {
+    Arena *arena = options->arena;
+    Products products = {.texts = {{.arena = arena}, {.arena = arena}, {.arena = arena}}};
+    Compilation compilation;
+    Status status = choose_paths(options, &products);
+    if (!status)
+        status = compilation_parse(&compilation, arena, options);
+    if (!status)
+        status = make_products(&compilation, &products);
+    if (!status)
+        status = check_paths(&compilation, &products);
+    if (status)
+        return status;
+    Strings targets = {0};
+    for (int i = 0; i < PRODUCT_DEPFILE; i++)
+        if (products.paths[i])
+            VEC_PUSH(arena, &targets, products.paths[i]);
+    if (options->write_depfile)
+        emit_depfile(&products.texts[PRODUCT_DEPFILE], &compilation, &targets);
+    return write_products(options, &products);
+}

@@ -1,0 +1,129 @@
+// Follows a call's control flow on the scalars that are known, sampling long loops.
+#include "driver/operations.h"
+
+#include "io/extent.h"
+
+#include <math.h>
+
+// About how many passes of an innermost loop are looked at.
+enum { SAMPLES = 50000 };
+
+typedef struct Known {
+    bool is_known;
+    Scalar value;
+} Known;
+
+typedef struct Frame {
+    Arena *arena;
+    Map *scalars; // value -> Known
+    const Func *func;
+    const int64_t *dims;
+} Frame;
+
+static double count_region(const Frame *frame, const Region *region, int64_t samples);
+
+static Known *known(const Frame *frame, const Value *value) {
+    Known *slot = map_get(frame->scalars, value);
+    if (!slot) {
+        slot = ARENA_NEW(frame->arena, Known);
+        map_put(frame->arena, frame->scalars, value, slot);
+    }
+    return slot;
+}
+
+static Known known_operand(const Frame *frame, const Op *op, int index) {
+    return *known(frame, ir_operand(op, index));
+}
+
+static Known evaluate(const Frame *frame, const Op *op) {
+    Known result = {op->opcode == OP_CONSTANT, op->as.constant};
+    if (op->opcode == OP_SIZE) {
+        Text text = {.arena = frame->arena};
+        size_print(&text, op->as.size);
+        result.is_known = extent_evaluate(text_string(&text), frame->func->dims.count, frame->func->dims.items,
+                                          frame->dims, &result.value.i) == EXTENT_OK;
+    }
+    if (op->opcode != OP_ELEMENTWISE)
+        return result;
+    Scalar operands[3];
+    for (int i = 0; i < op->operands.count; i++) {
+        if (!known_operand(frame, op, i).is_known)
+            return result;
+        operands[i] = known_operand(frame, op, i).value;
+    }
+    return (Known){true, elementwise_scalar(op->as.elementwise.operation, ir_operand(op, op->operands.count - 1)->type->dtype,
+                                            ir_result(op)->type->dtype, operands)};
+}
+
+// A `for`, or a grid from `axis` inwards.
+static double count_loop(const Frame *frame, const Op *op, int axis, int64_t samples) {
+    const Region *body = op->regions.items[0];
+    bool is_for = op->opcode == OP_FOR;
+    if (axis == (is_for ? 1 : op->as.grid->axis_count))
+        return count_region(frame, body, samples);
+    Known from = is_for ? known_operand(frame, op, 0) : (Known){true, {0}}, to = known_operand(frame, op, is_for ? 1 : axis);
+    int64_t step = is_for ? op->as.step : 1;
+    double passes = from.is_known && to.is_known ? fmax(0, ceil((double)(to.value.i - from.value.i) / (double)step)) : 1;
+    int64_t taken = (int64_t)fmin(passes, (double)samples);
+    double total = 0;
+    for (int64_t i = 0; i < taken; i++) {
+        int64_t pass = (int64_t)(((double)i + 0.5) * passes / (double)taken);
+        *known(frame, body->arguments.items[axis]) = (Known){from.is_known, {.i = from.value.i + pass * step}};
+        total += count_loop(frame, op, axis + 1, samples / taken) * passes / (double)taken;
+    }
+    return total;
+}
+
+static double count_call(const Frame *frame, const Op *op, int64_t samples) {
+    const Func *callee = op->as.callee;
+    int64_t *dims = ARENA_ARRAY(frame->arena, int64_t, callee->dims.count);
+    for (int i = 0; i < op->operands.count; i++) {
+        Known argument = known_operand(frame, op, i);
+        if (i < callee->dims.count)
+            dims[i] = argument.is_known ? argument.value.i : -1;
+        else
+            *known(frame, callee->body->arguments.items[i - callee->dims.count]) = argument;
+    }
+    return count_region(&(Frame){frame->arena, frame->scalars, callee, dims}, callee->body, samples);
+}
+
+static double count_op(const Frame *frame, const Op *op, int64_t samples) {
+    if (op->opcode == OP_FOR || op->opcode == OP_GRID)
+        return count_loop(frame, op, 0, samples);
+    if (op->opcode == OP_CALL)
+        return count_call(frame, op, samples);
+    if (op->opcode == OP_IF && known_operand(frame, op, 0).is_known)
+        return count_region(frame, op->regions.items[!known_operand(frame, op, 0).value.i], samples);
+    if (op->regions.count)
+        return fmax(count_region(frame, op->regions.items[0], samples), count_region(frame, op->regions.items[1], samples));
+    if (op->results.count && type_is_scalar(ir_result(op)->type))
+        *known(frame, ir_result(op)) = evaluate(frame, op);
+    const Type *operand = op->operands.count ? ir_operand(op, 0)->type : NULL;
+    if (!operand || !type_is_tile(operand))
+        return 0;
+    if (op->opcode == OP_DOT)
+        return 2 * (double)type_count(ir_result(op)->type) * (double)operand->shape[operand->rank - 1];
+    bool computes = op->opcode == OP_ELEMENTWISE || op->opcode == OP_REDUCE || op->opcode == OP_CUMSUM ||
+                    op->opcode == OP_ARGMAX || op->opcode == OP_ARGMIN;
+    return computes ? (double)type_count(operand) : 0;
+}
+
+static double count_region(const Frame *frame, const Region *region, int64_t samples) {
+    double total = 0;
+    IR_FOR_EACH_OP (op, region)
+        total += count_op(frame, op, samples);
+    return total;
+}
+
+double count_operations(const Module *module, const IoCall *call) {
+    Arena arena = {0};
+    const Func *entry = module->funcs.items[module->funcs.count - 1];
+    Frame frame = {&arena, &(Map){0}, entry, call->dims};
+    // The scalars lead both lists.
+    for (int i = 0; i < entry->operands.count && entry->operands.items[i].role == ROLE_SCALAR; i++)
+        if (call->arrays[i].rank == 0)
+            *known(&frame, entry->body->arguments.items[i]) = (Known){true, dtype_load(call->arrays[i].dtype, call->arrays[i].data, 0)};
+    double total = count_region(&frame, entry->body, SAMPLES);
+    arena_free(&arena);
+    return total;
+}

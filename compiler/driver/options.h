@@ -1,0 +1,70 @@
+// The command line.
+#ifndef DRIVER_OPTIONS_H
+#define DRIVER_OPTIONS_H
+
+#include "cpu/cpu.h"
+#include "front/front.h"
+#include "passes/passes.h"
+#include "tpu/tpu.h"
+
+// The process's exit status.
+typedef enum Status { STATUS_DONE, STATUS_REFUSED, STATUS_USAGE, STATUS_FAULT } Status;
+
+typedef enum Target { TARGET_DEFAULT, TARGET_CPU, TARGET_TPU } Target;
+
+typedef enum Emit {
+    EMIT_DEFAULT,
+    EMIT_AST,
+    EMIT_IR,
+    EMIT_ABI,
+    EMIT_LLVM,
+    EMIT_BITCODE,
+    EMIT_ASSEMBLY,
+    EMIT_OBJECT,
+    EMIT_SHARED,
+    EMIT_HEADER,
+    EMIT_TSO,
+} Emit;
+
+typedef VEC(const char *) Strings;
+
+typedef struct Options {
+    Arena *arena;
+    Strings words; // what is not an option: the command, the file, and NAME=VALUE
+    const char *path;
+    const SourceFile *source; // NULL for a .tso
+    FILE *messages;           // where diagnostics go
+
+    Target target;
+    Emit emit;
+    Strings outputs;
+    const char *header_path, *trace_path;
+    FrontOptions front;
+    CpuOptions cpu;
+    TpuOptions tpu;
+    Diagnostics diagnostics; // their settings
+    bool forbid_consts;
+    int threads; // 0: the default
+
+    bool write_depfile, phony_dependencies;
+    const char *depfile_path;
+    Strings depfile_targets;
+
+    VEC(const Pass *) passes;
+    Strings dumps;
+    bool time_passes, verify_each, json;
+
+    bool help, version, list_passes, cflags, libs;
+} Options;
+
+Status options_parse(Options *options, int count, char *const *arguments);
+void options_print_help(FILE *stream);
+
+// Prints "tilec: error: ..." and returns STATUS_USAGE.
+Status usage_error(const Options *options, const char *format, ...) DIAG_PRINTF(2);
+
+// The items of a list with commas between; none for "".
+Strings split_list(Arena *arena, const char *list, char separator);
+bool has_extension(const char *path, const char *extension);
+
+#endif
