@@ -54,7 +54,7 @@ TILEC := $(BUILD)/bin/tilec
 TREE := $(BUILD)/lib/libtilert.a $(BUILD)/lib/libtilert.so $(BUILD)/include/tilert.h \
     $(addprefix $(BUILD)/share/tilec/,$(wildcard std/*.tile))
 
-all: $(OBJECTS) $(TREE) $(if $(wildcard compiler/driver/main.c),$(TILEC)) $(if $(TILESIM_OBJECT),$(BUILD)/bin/tilesim)
+all: $(TREE) $(TILEC) $(if $(TILESIM_OBJECT),$(BUILD)/bin/tilesim)
 
 # A record is a file that changes when its text does: of the flags, and of the list of objects.
 define record
@@ -92,7 +92,7 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/compile.record | $(GENERATED_HEADERS)
 $(TILEC): $(COMPILER_OBJECTS) $(RUNTIME_OBJECTS) $(BUILD)/link.record
 	$(call say,LINK,$@)
 	@mkdir -p $(@D)
-	$(QUIET)$(LINK) -Wl,--export-dynamic-symbol='tile*' $(filter %.o,$^) $(LLVM_LIBS) $(RUNTIME_LIBS) -o $@
+	$(QUIET)$(LINK) -Wl,--export-dynamic-symbol='tile*' -Wl,--unresolved-symbols=ignore-all,-z,lazy $(filter %.o,$^) $(LLVM_LIBS) $(RUNTIME_LIBS) -o $@
 
 $(BUILD)/bin/tilesim: $(TILESIM_OBJECT) $(RUNTIME_OBJECTS) $(BUILD)/link.record
 	$(call say,LINK,$@)

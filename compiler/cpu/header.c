@@ -6,7 +6,8 @@
 
 static const char KEYWORDS[] =
     " alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await co_return"
-    " co_yield compl concept const const_cast consteval constexpr constinit continue decltype default delete do"
+    " co_yield compl concept const const_cast consteval constexpr constinit continue decltype default delete "
+    "do"
     " double dynamic_cast else enum explicit export extern false float for friend goto if inline int long"
     " mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register"
     " reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct"
@@ -14,8 +15,9 @@ static const char KEYWORDS[] =
     " unsigned using virtual void volatile while xor xor_eq ";
 
 // Macros that compilers predefine or that the standard headers do, besides those that is_reserved can tell.
-static const char MACROS[] = " BUFSIZ EDOM EOF ERANGE HUGE_VAL I INFINITY NAN NDEBUG NULL assert complex errno"
-                             " i386 imaginary linux noreturn offsetof stderr stdin stdout unix ";
+static const char MACROS[] =
+    " BUFSIZ EDOM EOF ERANGE HUGE_VAL I INFINITY NAN NDEBUG NULL assert complex errno"
+    " i386 imaginary linux noreturn offsetof stderr stdin stdout unix ";
 
 // Names that libtilert or every program has, besides the C library's.
 static const char TAKEN[] = " atexit main std ";
@@ -34,8 +36,10 @@ static bool ends_with(const char *name, const char *end) {
 
 static bool is_reserved(const char *name) {
     static const char *const FAMILIES[] = {"INT", "UINT", "SIZE_", "PTRDIFF_", "SIG_", "WCHAR_", "WINT_"};
-    static const char *const TYPES[] = {"int", "uint", "size_", "ptrdiff_", "wchar_", "char8_", "char16_", "char32_"};
-    bool is_limit = ends_with(name, "_MAX") || ends_with(name, "_MIN") || ends_with(name, "_WIDTH") || ends_with(name, "_C");
+    static const char *const TYPES[] = {"int",    "uint",   "size_",   "ptrdiff_",
+                                        "wchar_", "char8_", "char16_", "char32_"};
+    bool is_limit = ends_with(name, "_MAX") || ends_with(name, "_MIN") || ends_with(name, "_WIDTH") ||
+                    ends_with(name, "_C");
     for (int i = 0; is_limit && i < COUNT_OF(FAMILIES); i++)
         if (strncmp(name, FAMILIES[i], strlen(FAMILIES[i])) == 0)
             return true;
@@ -63,7 +67,8 @@ static const char *symbol_problem(const char *symbol) {
         return "is reserved in C or C++";
     if (is_defined_in("libc.so.6", symbol) || is_defined_in("libm.so.6", symbol))
         return "would replace the C library's";
-    return strncmp(symbol, "tile_", 5) == 0 && is_defined_in(NULL, symbol) ? "would replace libtilert's" : NULL;
+    return strncmp(symbol, "tile_", 5) == 0 && is_defined_in(NULL, symbol) ? "would replace libtilert's"
+                                                                           : NULL;
 }
 
 bool header_check_symbols(const Module *module, const CpuOptions *options) {
@@ -76,8 +81,9 @@ bool header_check_symbols(const Module *module, const CpuOptions *options) {
         if (!problem)
             continue;
         usable = false;
-        diag_help(diag_error(&context->diagnostics, func->span, "name", "the C symbol '%s' %s", symbol, problem),
-                  "rename '%s', or use --prefix, as in --prefix my_", func->name);
+        diag_help(
+            diag_error(&context->diagnostics, func->span, "name", "the C symbol '%s' %s", symbol, problem),
+            "rename '%s', or use --prefix, as in --prefix my_", func->name);
     }
     return usable;
 }
@@ -91,7 +97,8 @@ static const char *c_type(Dtype dtype) {
 
 // A name that is free in C and among the parameters so far.
 static const char *parameter_name(Context *context, Map *taken, const char *wanted) {
-    char *name = arena_format(context->arena, "%s%s", wanted[0] == '_' || !isalpha((unsigned char)wanted[0]) ? "p" : "", wanted);
+    char *name = arena_format(context->arena, "%s%s",
+                              wanted[0] == '_' || !isalpha((unsigned char)wanted[0]) ? "p" : "", wanted);
     for (char *at = name; *at; at++)
         if (!isalnum((unsigned char)*at))
             *at = '_';
@@ -114,7 +121,8 @@ static void print_entry(Text *out, Context *context, const Func *entry, const Cp
             continue;
         const char *name = parameter_name(context, &taken, operand->name);
         bool is_array = operand->type->is_ref;
-        text_format(out, " *   %-6s %s: %s\n", role_name(role), name, type_describe(context->arena, operand->type));
+        text_format(out, " *   %-6s %s: %s\n", role_name(role), name,
+                    type_describe(context->arena, operand->type));
         text_format(&parameters, ", %s%s %s%s", is_array && !role_is_written(role) ? "const " : "",
                     c_type(operand->type->dtype), is_array ? "*" : "", name);
     }
@@ -124,11 +132,13 @@ static void print_entry(Text *out, Context *context, const Func *entry, const Cp
 
 // Declarations may be repeated, so the header needs no guard, and two headers cannot share one by accident.
 void header_print(Text *out, const Module *module, const CpuOptions *options) {
-    text_add(out, "/* Written by tilec. Arrays are dense and row-major; f16 and bf16 are their bits. Each function\n"
-                  " * returns 0, or one of tilert.h's error codes, whose text tile_last_error() gives. */\n"
-                  "#include <stdint.h>\n\n"
-                  "#ifdef __cplusplus\nextern \"C\" {\n#else\n#include <stdbool.h>\n#endif\n\n"
-                  "const char *tile_last_error(void);\n");
+    text_add(
+        out,
+        "/* Written by tilec. Arrays are dense and row-major; f16 and bf16 are their bits. Each function\n"
+        " * returns 0, or one of tilert.h's error codes, whose text tile_last_error() gives. */\n"
+        "#include <stdint.h>\n\n"
+        "#ifdef __cplusplus\nextern \"C\" {\n#else\n#include <stdbool.h>\n#endif\n\n"
+        "const char *tile_last_error(void);\n");
     for (int i = 0; i < module->funcs.count; i++)
         if (module->funcs.items[i]->is_entry)
             print_entry(out, module->context, module->funcs.items[i], options);

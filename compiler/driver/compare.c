@@ -18,12 +18,14 @@ static void compare_result(const char *name, const HostArray *cpu, const HostArr
         printf("%s: identical (%zu elements)\n", name, host_array_count(cpu));
         return;
     }
-    printf("%s: %zu of %zu elements differ, %zu by more than rounding explains\n  largest difference %.3g at ", name,
-           difference.unequal, host_array_count(cpu), difference.beyond_rounding, difference.largest);
+    printf(
+        "%s: %zu of %zu elements differ, %zu by more than rounding explains\n  largest difference %.3g at ",
+        name, difference.unequal, host_array_count(cpu), difference.beyond_rounding, difference.largest);
     print_position(cpu, difference.worst);
     printf(": cpu %s, tpu-sim %s (magnitudes reach %.3g)\n",
            io_scalar_text(cpu->dtype, dtype_load(cpu->dtype, cpu->data, difference.worst)).text,
-           io_scalar_text(tpu->dtype, dtype_load(tpu->dtype, tpu->data, difference.worst)).text, difference.scale);
+           io_scalar_text(tpu->dtype, dtype_load(tpu->dtype, tpu->data, difference.worst)).text,
+           difference.scale);
 }
 
 Status command_compare(Options *options) {

@@ -39,11 +39,15 @@ Status compilation_parse(Compilation *compilation, Arena *arena, const Options *
     *compilation = (Compilation){.options = options, .context = context, .clock = seconds_now()};
     context->diagnostics = options->diagnostics;
     context->diagnostics.arena = arena;
-    const char *problem = options->target == TARGET_TPU ? tpu_check_options(arena, &options->tpu)
-                                                        : cpu_check_options(arena, &options->cpu);
+    const char *problem = NULL;
+    if (options->target == TARGET_TPU)
+        problem = tpu_check_options(arena, &options->tpu);
+    else if (options->cpu.cpus || options->cpu.triple)
+        problem = cpu_check_options(arena, &options->cpu);
     if (problem)
         return usage_error(options, "%s", problem);
-    if (has_extension(options->path, ".tir") || (!has_extension(options->path, ".tile") && ir_is_text(options->source)))
+    if (has_extension(options->path, ".tir") ||
+        (!has_extension(options->path, ".tile") && ir_is_text(options->source)))
         compilation->module = ir_parse(context, options->source);
     else
         compilation->syntax = front_parse(context, options->source, &options->front);
@@ -100,8 +104,9 @@ Status compilation_lower(Compilation *compilation, const FrontOptions *front) {
 
 Status compilation_run_pass(Compilation *compilation, const Pass *pass) {
     const Options *options = compilation->options;
-    pass->run(compilation->module, &(PassOptions){.forbid_consts = options->forbid_consts,
-                                                  .tpu = options->target == TARGET_TPU ? &options->tpu : NULL});
+    pass->run(compilation->module,
+              &(PassOptions){.forbid_consts = options->forbid_consts,
+                             .tpu = options->target == TARGET_TPU ? &options->tpu : NULL});
     return finish_rewrite(compilation, pass->name);
 }
 

@@ -47,7 +47,8 @@ static Status choose_kind(Options *options, const char *output) {
     if (options->emit == EMIT_TSO)
         options->target = TARGET_TPU;
     if (options->target == TARGET_TPU && KINDS[options->emit].is_cpu_only)
-        return usage_error(options, "%s output is for --target=cpu; tpu-sim gives a .tso", KINDS[options->emit].extension);
+        return usage_error(options, "%s output is for --target=cpu; tpu-sim gives a .tso",
+                           KINDS[options->emit].extension);
     return STATUS_DONE;
 }
 
@@ -56,14 +57,17 @@ static Status choose_paths(Options *options, Products *products) {
     Status status = choose_kind(options, output);
     const char *source = strcmp(options->path, "-") == 0 ? "a" : basename(options->path);
     if (!output)
-        output = KINDS[options->emit].is_text ? "-" : with_extension(options->arena, source, KINDS[options->emit].extension);
+        output = KINDS[options->emit].is_text
+                     ? "-"
+                     : with_extension(options->arena, source, KINDS[options->emit].extension);
     products->paths[PRODUCT_MAIN] = output;
     if (options->target != TARGET_TPU && options->emit != EMIT_AST)
         products->paths[PRODUCT_HEADER] = options->header_path;
     if (options->write_depfile)
-        products->paths[PRODUCT_DEPFILE] = options->depfile_path
-                                               ? options->depfile_path
-                                               : with_extension(options->arena, strcmp(output, "-") != 0 ? output : source, ".d");
+        products->paths[PRODUCT_DEPFILE] =
+            options->depfile_path
+                ? options->depfile_path
+                : with_extension(options->arena, strcmp(output, "-") != 0 ? output : source, ".d");
     return status;
 }
 

@@ -19,7 +19,8 @@ static void print_block(Text *out, const Op *grid, int binding, int rank) {
     text_add(out, "[");
     for (int i = 0; i < rank; i++) {
         int axis = i - (rank - source->rank);
-        BlockAxis block = axis < 0 ? (BlockAxis){BLOCK_BATCH, 1} : grid->as.grid->bindings.items[binding].block[axis];
+        BlockAxis block =
+            axis < 0 ? (BlockAxis){BLOCK_BATCH, 1} : grid->as.grid->bindings.items[binding].block[axis];
         text_add(out, i ? ", " : "");
         if (block.kind == BLOCK_WHOLE)
             print_extent(out, source, axis);

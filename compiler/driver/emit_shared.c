@@ -40,16 +40,27 @@ static Status run_linker(const Options *options, LinkFiles files) {
         VEC_PUSH(arena, &command, "cc");
     for (int i = 0; i < COUNT_OF(RUNTIME_EXPORTS); i++)
         VEC_PUSH(arena, &command, arena_format(arena, "-Wl,-u,%s", RUNTIME_EXPORTS[i]));
-    const char *rest[] = {"-shared", "-o", files.library, "-Wl,-Bsymbolic,--gc-sections,--as-needed",
-                          options->cpu.debug ? "-g" : "-Wl,--strip-debug", "-Xlinker",
-                          arena_format(arena, "--version-script=%s", files.script), files.object,
-                          installation_path(arena, "lib/libtilert.a"), "-lm", "-pthread", NULL};
+    const char *rest[] = {"-shared",
+                          "-o",
+                          files.library,
+                          "-Wl,-Bsymbolic,--gc-sections,--as-needed",
+                          options->cpu.debug ? "-g" : "-Wl,--strip-debug",
+                          "-Xlinker",
+                          arena_format(arena, "--version-script=%s", files.script),
+                          files.object,
+                          installation_path(arena, "lib/libtilert.a"),
+                          "-lm",
+                          "-pthread",
+                          NULL};
     for (int i = 0; i < COUNT_OF(rest); i++)
         VEC_PUSH(arena, &command, rest[i]);
     pid_t child = 0;
-    int result = 0, problem = posix_spawnp(&child, command.items[0], NULL, NULL, (char **)command.items, environ);
+    int result = 0,
+        problem = posix_spawnp(&child, command.items[0], NULL, NULL, (char **)command.items, environ);
     if (problem)
-        return usage_error(options, "a shared library is linked by the C compiler, and '%s' cannot be run: %s; install one or set CC [io]",
+        return usage_error(options,
+                           "a shared library is linked by the C compiler, and '%s' cannot be run: %s; "
+                           "install one or set CC [io]",
                            command.items[0], strerror(problem));
     if (waitpid(child, &result, 0) < 0 || result != 0)
         return usage_error(options, "'%s' could not link the shared library [io]", command.items[0]);
@@ -79,9 +90,11 @@ Status emit_shared(Text *out, const Compilation *compilation, const Text *object
     const Options *options = compilation->options;
     Arena *arena = options->arena;
     struct utsname host;
-    if (options->cpu.triple && uname(&host) == 0 && strncmp(options->cpu.triple, host.machine, strlen(host.machine)) != 0)
-        return usage_error(options, "this libtilert is for %s; emit an object, and link it with a libtilert built for %s",
-                           host.machine, options->cpu.triple);
+    if (options->cpu.triple && uname(&host) == 0 &&
+        strncmp(options->cpu.triple, host.machine, strlen(host.machine)) != 0)
+        return usage_error(
+            options, "this libtilert is for %s; emit an object, and link it with a libtilert built for %s",
+            host.machine, options->cpu.triple);
     const char *parent = getenv("TMPDIR") && *getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp";
     char *folder = arena_format(arena, "%s/tilec-XXXXXX", parent);
     if (!mkdtemp(folder))

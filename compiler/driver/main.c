@@ -19,10 +19,12 @@ typedef struct Command {
 static const Command COMMANDS[] = {
     {"", "[options] FILE", "compile, as cc does; FILE is .tile, .tir or -", command_compile, false, false},
     {"check", "FILE", "diagnostics only", command_check, false, false},
-    {"run", "FILE [NAME=VALUE ...]", "compile and run one entry point, or run a .tso", command_run, true, true},
+    {"run", "FILE [NAME=VALUE ...]", "compile and run one entry point, or run a .tso", command_run, true,
+     true},
     {"bench", "FILE [NAME=VALUE ...]", "time it: median, spread, GFLOP/s, GB/s", command_bench, true, true},
     {"tune", "FILE BM=64,128 ...", "try params and print the best -D flags", command_tune, true, false},
-    {"compare", "FILE [NAME=VALUE ...]", "run on both targets and show the largest differences", command_compare, true, false},
+    {"compare", "FILE [NAME=VALUE ...]", "run on both targets and show the largest differences",
+     command_compare, true, false},
     {"report", "FILE [DIM=N ...]", "tpu-sim: memory, traffic and estimated time", command_report, true, true},
     {"opt", "FILE --passes=A,B", "run chosen passes and print the IR", command_opt, false, false},
     {"dis", "FILE.tso", "list a simulator object", command_dis, false, true},
@@ -34,9 +36,11 @@ static void print_help(void) {
         int width = printf("  tilec %s%s%s", command->name, *command->name ? " " : "", command->usage);
         printf("%*s%s\n", 40 - width, "", command->summary);
     }
-    puts("\nA VALUE is an .npy or .npz file, a literal such as 4 or [2,0,1], or zeros, ones, iota or random.");
+    puts(
+        "\nA VALUE is an .npy or .npz file, a literal such as 4 or [2,0,1], or zeros, ones, iota or random.");
     options_print_help(stdout);
-    puts("\nExit status: 0 done, 1 the source was refused, 2 bad usage or an unreadable file, 3 a run-time fault.");
+    puts("\nExit status: 0 done, 1 the source was refused, 2 bad usage or an unreadable file, 3 a run-time "
+         "fault.");
 }
 
 // Returns whether the options asked about tilec itself.
@@ -85,18 +89,22 @@ static Status take_file(Options *options, const Command *command) {
     if (options->words.count && !*command->name && !strpbrk(options->path, "./"))
         return usage_error(options, "unknown command '%s'; tilec --help lists the commands", options->path);
     if (options->words.count && !command->takes_values)
-        return usage_error(options, "expected one file, but '%s' follows '%s'", options->words.items[0], options->path);
+        return usage_error(options, "expected one file, but '%s' follows '%s'", options->words.items[0],
+                           options->path);
     if (has_extension(options->path, ".tso") || command->run == command_dis)
         return command->takes_object
                    ? STATUS_DONE
-                   : usage_error(options, "'%s' is already compiled; run, bench, report and dis take it", options->path);
+                   : usage_error(options, "'%s' is already compiled; run, bench, report and dis take it",
+                                 options->path);
     options->source = source_read(options->arena, options->path);
     if (!options->source && errno == EFBIG) {
-        usage_error(options, "'%s' is longer than the limit of %d MiB [limit]", options->path, LIMIT_SOURCE_BYTES >> 20);
+        usage_error(options, "'%s' is longer than the limit of %d MiB [limit]", options->path,
+                    LIMIT_SOURCE_BYTES >> 20);
         return STATUS_REFUSED;
     }
-    return options->source ? STATUS_DONE
-                           : usage_error(options, "cannot read '%s': %s [io]", options->path, strerror(errno));
+    return options->source
+               ? STATUS_DONE
+               : usage_error(options, "cannot read '%s': %s [io]", options->path, strerror(errno));
 }
 
 static Status run(Options *options, int count, char *const *arguments) {
@@ -107,7 +115,8 @@ static Status run(Options *options, int count, char *const *arguments) {
     status = take_file(options, command);
     if (status)
         return status;
-    VEC_PUSH(options->arena, &options->front.import_folders, installation_path(options->arena, "share/tilec"));
+    VEC_PUSH(options->arena, &options->front.import_folders,
+             installation_path(options->arena, "share/tilec"));
     if (options->threads)
         tile_set_num_threads(options->threads);
     return command->run(options);

@@ -18,7 +18,9 @@ static int ascending(const void *a, const void *b) {
 static Status estimate_time(const Runner *runner, Timing *timing) {
     SimEstimate estimate;
     int result = sim_estimate(runner->entry, &runner->call, NULL, &estimate);
-    *timing = (Timing){.median = estimate.seconds, .fastest = estimate.seconds, .slowest = estimate.seconds,
+    *timing = (Timing){.median = estimate.seconds,
+                       .fastest = estimate.seconds,
+                       .slowest = estimate.seconds,
                        .operations = estimate.flops + estimate.vector_operations,
                        .bytes = estimate.hbm_read_bytes + estimate.hbm_written_bytes};
     sim_estimate_free(&estimate);
@@ -50,11 +52,17 @@ Status measure_time(Runner *runner, double seconds, Timing *timing) {
     if (status)
         return status;
     qsort(samples, (size_t)count, sizeof *samples, ascending);
-    *timing = (Timing){samples[count / 2], samples[0], samples[count - 1], samples[3 * count / 4] - samples[count / 4],
-                       batch * count, runner->operations, 0};
+    *timing = (Timing){samples[count / 2],
+                       samples[0],
+                       samples[count - 1],
+                       samples[3 * count / 4] - samples[count / 4],
+                       batch * count,
+                       runner->operations,
+                       0};
     const IoSignature *signature = runner->call.signature;
     for (int i = 0; i < signature->operand_count; i++)
-        timing->bytes += (double)host_array_bytes(&runner->call.arrays[i]) * (signature->operands[i].role == IO_ROLE_INOUT ? 2 : 1);
+        timing->bytes += (double)host_array_bytes(&runner->call.arrays[i]) *
+                         (signature->operands[i].role == IO_ROLE_INOUT ? 2 : 1);
     return STATUS_DONE;
 }
 
@@ -67,7 +75,9 @@ const char *describe_seconds(Arena *arena, double seconds) {
 }
 
 static double magnitude(Dtype dtype, Scalar value) {
-    return dtype_is_float(dtype) ? fabs(value.f) : dtype == DTYPE_U64 ? (double)(uint64_t)value.i : fabs((double)value.i);
+    return dtype_is_float(dtype) ? fabs(value.f)
+           : dtype == DTYPE_U64  ? (double)(uint64_t)value.i
+                                 : fabs((double)value.i);
 }
 
 static double distance(Dtype dtype, Scalar a, Scalar b) {
@@ -82,7 +92,8 @@ static double distance(Dtype dtype, Scalar a, Scalar b) {
 
 // What adding in another order can explain, as a share of the largest magnitude.
 static double tolerance(Dtype dtype) {
-    static const double TOLERANCES[DTYPE_COUNT] = {[DTYPE_F16] = 4e-3, [DTYPE_BF16] = 2e-2, [DTYPE_F32] = 1e-4, [DTYPE_F64] = 1e-12};
+    static const double TOLERANCES[DTYPE_COUNT] = {
+        [DTYPE_F16] = 4e-3, [DTYPE_BF16] = 2e-2, [DTYPE_F32] = 1e-4, [DTYPE_F64] = 1e-12};
     return TOLERANCES[dtype];
 }
 

@@ -40,8 +40,8 @@ static Known evaluate(const Frame *frame, const Op *op) {
     if (op->opcode == OP_SIZE) {
         Text text = {.arena = frame->arena};
         size_print(&text, op->as.size);
-        result.is_known = extent_evaluate(text_string(&text), frame->func->dims.count, frame->func->dims.items,
-                                          frame->dims, &result.value.i) == EXTENT_OK;
+        result.is_known = extent_evaluate(text_string(&text), frame->func->dims.count,
+                                          frame->func->dims.items, frame->dims, &result.value.i) == EXTENT_OK;
     }
     if (op->opcode != OP_ELEMENTWISE)
         return result;
@@ -51,7 +51,8 @@ static Known evaluate(const Frame *frame, const Op *op) {
             return result;
         operands[i] = known_operand(frame, op, i).value;
     }
-    return (Known){true, elementwise_scalar(op->as.elementwise.operation, ir_operand(op, op->operands.count - 1)->type->dtype,
+    return (Known){true, elementwise_scalar(op->as.elementwise.operation,
+                                            ir_operand(op, op->operands.count - 1)->type->dtype,
                                             ir_result(op)->type->dtype, operands)};
 }
 
@@ -61,14 +62,17 @@ static double count_loop(const Frame *frame, const Op *op, int axis, int64_t sam
     bool is_for = op->opcode == OP_FOR;
     if (axis == (is_for ? 1 : op->as.grid->axis_count))
         return count_region(frame, body, samples);
-    Known from = is_for ? known_operand(frame, op, 0) : (Known){true, {0}}, to = known_operand(frame, op, is_for ? 1 : axis);
+    Known from = is_for ? known_operand(frame, op, 0) : (Known){true, {0}},
+          to = known_operand(frame, op, is_for ? 1 : axis);
     int64_t step = is_for ? op->as.step : 1;
-    double passes = from.is_known && to.is_known ? fmax(0, ceil((double)(to.value.i - from.value.i) / (double)step)) : 1;
+    double passes =
+        from.is_known && to.is_known ? fmax(0, ceil((double)(to.value.i - from.value.i) / (double)step)) : 1;
     int64_t taken = (int64_t)fmin(passes, (double)samples);
     double total = 0;
     for (int64_t i = 0; i < taken; i++) {
         int64_t pass = (int64_t)(((double)i + 0.5) * passes / (double)taken);
-        *known(frame, body->arguments.items[axis]) = (Known){from.is_known, {.i = from.value.i + pass * step}};
+        *known(frame, body->arguments.items[axis]) =
+            (Known){from.is_known, {.i = from.value.i + pass * step}};
         total += count_loop(frame, op, axis + 1, samples / taken) * passes / (double)taken;
     }
     return total;
@@ -95,7 +99,8 @@ static double count_op(const Frame *frame, const Op *op, int64_t samples) {
     if (op->opcode == OP_IF && known_operand(frame, op, 0).is_known)
         return count_region(frame, op->regions.items[!known_operand(frame, op, 0).value.i], samples);
     if (op->regions.count)
-        return fmax(count_region(frame, op->regions.items[0], samples), count_region(frame, op->regions.items[1], samples));
+        return fmax(count_region(frame, op->regions.items[0], samples),
+                    count_region(frame, op->regions.items[1], samples));
     if (op->results.count && type_is_scalar(ir_result(op)->type))
         *known(frame, ir_result(op)) = evaluate(frame, op);
     const Type *operand = op->operands.count ? ir_operand(op, 0)->type : NULL;
@@ -122,7 +127,8 @@ double count_operations(const Module *module, const IoCall *call) {
     // The scalars lead both lists.
     for (int i = 0; i < entry->operands.count && entry->operands.items[i].role == ROLE_SCALAR; i++)
         if (call->arrays[i].rank == 0)
-            *known(&frame, entry->body->arguments.items[i]) = (Known){true, dtype_load(call->arrays[i].dtype, call->arrays[i].data, 0)};
+            *known(&frame, entry->body->arguments.items[i]) =
+                (Known){true, dtype_load(call->arrays[i].dtype, call->arrays[i].data, 0)};
     double total = count_region(&frame, entry->body, SAMPLES);
     arena_free(&arena);
     return total;

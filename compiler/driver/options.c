@@ -116,7 +116,8 @@ static const char *set_prefix(Options *options, const Option *option, const char
 
 static const char *add_define(Options *options, const Option *option, const char *value) {
     size_t length = strcspn(value, "=");
-    Define define = {arena_string(options->arena, value, length), value[length] ? value + length + 1 : "true"};
+    Define define = {arena_string(options->arena, value, length),
+                     value[length] ? value + length + 1 : "true"};
     VEC_PUSH(options->arena, &options->front.defines, define);
     return length ? NULL : option->value;
 }
@@ -136,7 +137,9 @@ static const char *set_threads(Options *options, const Option *option, const cha
     char *end = NULL;
     long count = strtol(value, &end, 10);
     options->threads = (int)count;
-    return *end || count < 1 || count > MOST_THREADS ? arena_format(options->arena, "a number from 1 to %d", MOST_THREADS) : NULL;
+    return *end || count < 1 || count > MOST_THREADS
+               ? arena_format(options->arena, "a number from 1 to %d", MOST_THREADS)
+               : NULL;
 }
 
 static const char *set_vmem_limit(Options *options, const Option *option, const char *value) {
@@ -155,7 +158,10 @@ static const char *add_warning_rule(Options *options, const Option *option, cons
     static const struct {
         const char *start;
         Severity severity;
-    } FORMS[] = {{"no-error=", SEVERITY_WARNING}, {"no-", SEVERITY_IGNORED}, {"error=", SEVERITY_ERROR}, {"", SEVERITY_WARNING}};
+    } FORMS[] = {{"no-error=", SEVERITY_WARNING},
+                 {"no-", SEVERITY_IGNORED},
+                 {"error=", SEVERITY_ERROR},
+                 {"", SEVERITY_WARNING}};
     (void)option;
     if (strcmp(value, "error") == 0 || strcmp(value, "no-error") == 0) {
         options->diagnostics.warnings_are_errors = value[0] == 'e';
@@ -168,7 +174,8 @@ static const char *add_warning_rule(Options *options, const Option *option, cons
     bool known = FORMS[form].severity == SEVERITY_IGNORED;
     for (int i = 0; i < COUNT_OF(WARNINGS); i++)
         if (strcmp(code, WARNINGS[i]) == 0 || strcmp(code, "all") == 0) {
-            VEC_PUSH(options->arena, &options->diagnostics.rules, (WarningRule){WARNINGS[i], FORMS[form].severity});
+            VEC_PUSH(options->arena, &options->diagnostics.rules,
+                     (WarningRule){WARNINGS[i], FORMS[form].severity});
             known = true;
         }
     return known ? NULL : "a warning: block-shape, relayout, unwritten-output or all";
@@ -178,7 +185,8 @@ static const char *add_dumps(Options *options, const Option *option, const char 
     (void)option;
     Strings names = split_list(options->arena, value, ',');
     for (int i = 0; i < names.count; i++) {
-        if (!pass_find(names.items[i]) && strcmp(names.items[i], "all") != 0 && strcmp(names.items[i], "front") != 0)
+        if (!pass_find(names.items[i]) && strcmp(names.items[i], "all") != 0 &&
+            strcmp(names.items[i], "front") != 0)
             return "front, all, or a pass that --list-passes lists";
         VEC_PUSH(options->arena, &options->dumps, names.items[i]);
     }
@@ -256,7 +264,10 @@ void options_print_help(FILE *stream) {
             continue;
         }
         bool is_joined = !option->value || option->name[1] == 'O' || option->name[1] == 'W';
-        int width = fprintf(stream, "  %s%s%s", option->name, is_joined ? "" : option->name[1] == '-' ? "=" : " ",
+        int width = fprintf(stream, "  %s%s%s", option->name,
+                            is_joined                ? ""
+                            : option->name[1] == '-' ? "="
+                                                     : " ",
                             option->value ? option->value : "");
         fprintf(stream, "%s%*s%s\n", width < COLUMN ? "" : "\n", width < COLUMN ? COLUMN - width : COLUMN, "",
                 option->help);

@@ -20,7 +20,8 @@ Status command_run(Options *options) {
 
 static Status report(Runner *runner) {
     const Options *options = runner->options;
-    return (Status)report_entry(options->arena, runner->entry, &runner->call, options->json, options->trace_path);
+    return (Status)report_entry(options->arena, runner->entry, &runner->call, options->json,
+                                options->trace_path);
 }
 
 Status command_report(Options *options) {

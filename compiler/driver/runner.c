@@ -22,8 +22,10 @@ IoInputs *runner_read_inputs(const Options *options) {
 
 // Of the module's last function.
 static IoSignature signature_of(const Module *module) {
-    static const IoRole ROLES[] = {[ROLE_SCALAR] = IO_ROLE_SCALAR, [ROLE_IN] = IO_ROLE_IN,
-                                   [ROLE_OUT] = IO_ROLE_OUT, [ROLE_INOUT] = IO_ROLE_INOUT};
+    static const IoRole ROLES[] = {[ROLE_SCALAR] = IO_ROLE_SCALAR,
+                                   [ROLE_IN] = IO_ROLE_IN,
+                                   [ROLE_OUT] = IO_ROLE_OUT,
+                                   [ROLE_INOUT] = IO_ROLE_INOUT};
     Arena *arena = module->context->arena;
     const Func *entry = module->funcs.items[module->funcs.count - 1];
     IoOperand *operands = ARENA_ARRAY(arena, IoOperand, entry->operands.count);
@@ -74,7 +76,8 @@ static Status find_dims(Compilation *compilation, IoInputs *inputs, FrontOptions
 
 static Status bind(Runner *runner, const IoSignature *signature, IoInputs *inputs, IoMissing missing) {
     IoError error;
-    return io_bind(inputs, signature, missing, &runner->call, &error) ? STATUS_DONE : io_error(runner->options, &error);
+    return io_bind(inputs, signature, missing, &runner->call, &error) ? STATUS_DONE
+                                                                      : io_error(runner->options, &error);
 }
 
 static Status open_on_cpu(Runner *runner, Compilation *compilation, IoInputs *inputs, IoMissing missing) {
@@ -113,8 +116,9 @@ static Status compile_for_simulator(Runner *runner, Compilation *compilation) {
 }
 
 Status runner_load_object(const Options *options, TileObject **object) {
-    return tile_object_load(options->path, object) == TILE_OK ? STATUS_DONE
-                                                              : usage_error(options, "%s [io]", tile_last_error());
+    return tile_object_load(options->path, object) == TILE_OK
+               ? STATUS_DONE
+               : usage_error(options, "%s [io]", tile_last_error());
 }
 
 Status runner_open(Runner *runner, const Options *options, IoInputs *inputs, IoMissing missing) {
@@ -153,7 +157,8 @@ static void warn(void *data, const char *code, const char *text) {
     Severity severity = diag_warning(&settings, (Span){0}, code, "%s", text)->severity;
     const char *label = strstr(text, "warning:");
     if (severity == SEVERITY_ERROR && label)
-        text = arena_format(&runner->arena, "%.*serror:%s", (int)(label - text), text, label + strlen("warning:"));
+        text = arena_format(&runner->arena, "%.*serror:%s", (int)(label - text), text,
+                            label + strlen("warning:"));
     if (severity != SEVERITY_IGNORED)
         print_lines(runner->options->messages, text);
     runner->warned_of_error |= severity == SEVERITY_ERROR;
@@ -166,9 +171,9 @@ Status runner_fault(const Options *options) {
 
 Status runner_call(Runner *runner) {
     const IoCall *call = &runner->call;
-    int result = runner->entry
-                     ? tile_entry_call(runner->entry, call->dims, call->arguments + call->signature->dim_count, warn, runner)
-                     : runner->function(call->arguments);
+    int result = runner->entry ? tile_entry_call(runner->entry, call->dims,
+                                                 call->arguments + call->signature->dim_count, warn, runner)
+                               : runner->function(call->arguments);
     if (result != TILE_OK)
         return runner_fault(runner->options);
     return runner->warned_of_error ? STATUS_FAULT : STATUS_DONE;
@@ -178,7 +183,8 @@ void runner_close(Runner *runner) {
     io_call_free(&runner->call);
     if (runner->library)
         cpu_unload(runner->library);
-    tile_object_free(runner->object);
+    if (runner->object)
+        tile_object_free(runner->object);
     arena_free(&runner->arena);
     *runner = (Runner){0};
 }

@@ -38,7 +38,8 @@ typedef struct Tuner {
 
 static bool takes(const IoSignature *signature, const char *name) {
     for (int i = 0; i < signature->operand_count + signature->dim_count; i++)
-        if (strcmp(name, i < signature->dim_count ? signature->dims[i] : signature->operands[i - signature->dim_count].name) == 0)
+        if (strcmp(name, i < signature->dim_count ? signature->dims[i]
+                                                  : signature->operands[i - signature->dim_count].name) == 0)
             return true;
     return false;
 }
@@ -76,15 +77,19 @@ static Status check_results(Tuner *tuner, const Runner *runner) {
     for (int i = 0; i < call->signature->operand_count; i++) {
         HostArray array = call->arrays[i];
         if (i == tuner->expected.count) {
-            array.data = is_result(call, i) ? arena_copy(tuner->options->arena, array.data, host_array_bytes(&array)) : NULL;
+            array.data = is_result(call, i)
+                             ? arena_copy(tuner->options->arena, array.data, host_array_bytes(&array))
+                             : NULL;
             VEC_PUSH(tuner->options->arena, &tuner->expected, array);
             continue;
         }
         const HostArray *expected = &tuner->expected.items[i];
-        if (!expected->data || (array.dtype == expected->dtype && host_array_count(&array) == host_array_count(expected) &&
-                                measure_difference(expected, &array).beyond_rounding == 0))
+        if (!expected->data ||
+            (array.dtype == expected->dtype && host_array_count(&array) == host_array_count(expected) &&
+             measure_difference(expected, &array).beyond_rounding == 0))
             continue;
-        fprintf(runner->options->messages, "error: it gives wrong results: '%s' differs\n", call->signature->operands[i].name);
+        fprintf(runner->options->messages, "error: it gives wrong results: '%s' differs\n",
+                call->signature->operands[i].name);
         return STATUS_FAULT;
     }
     return STATUS_DONE;
@@ -147,13 +152,15 @@ static void try_candidate(Tuner *tuner) {
     Arena *arena = tuner->options->arena;
     Text flags = {.arena = arena};
     for (const Axis *axis = tuner->axes.items; axis < tuner->axes.items + tuner->axes.count; axis++)
-        text_format(&flags, "%s-D %s=%s", flags.length ? " " : "", axis->name, axis->values.items[axis->tried]);
+        text_format(&flags, "%s-D %s=%s", flags.length ? " " : "", axis->name,
+                    axis->values.items[axis->tried]);
     for (int i = 0; i < tuner->candidates.count; i++)
         if (strcmp(tuner->candidates.items[i].flags, text_string(&flags)) == 0)
             return;
     if (isatty(STDERR_FILENO))
-        fprintf(stderr, "[%d of %s%.0f] %s", tuner->candidates.count + 1, tuner->combinations > MOST_COMBINATIONS ? "at most " : "",
-                tuner->combinations, text_string(&flags));
+        fprintf(stderr, "[%d of %s%.0f] %s", tuner->candidates.count + 1,
+                tuner->combinations > MOST_COMBINATIONS ? "at most " : "", tuner->combinations,
+                text_string(&flags));
     Candidate candidate = attempt(tuner, text_string(&flags));
     VEC_PUSH(arena, &tuner->candidates, candidate);
     fprintf(stderr, "%s%10s  %s%s%s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "",

@@ -4,7 +4,7 @@
 
 #include "ir/ir.h"
 
-// Reports the first fault of each function as an [ir] error. Holds before and after every pass.
+// Reports the first fault as an [ir] error. Holds before and after every pass.
 bool ir_verify(const Module *module);
 
 #endif

@@ -10,7 +10,8 @@ static void visit_bounds(Ranges *ranges, Op *op) {
     int assumptions = ranges->assumptions.count;
     if (mask)
         range_assume(ranges, mask, true);
-    bool inside = range_of(ranges, start).low >= 0 && range_at_most(ranges, start, op->as.message.reach, extent);
+    bool inside =
+        range_of(ranges, start).low >= 0 && range_at_most(ranges, start, op->as.message.reach, extent);
     range_retract(ranges, assumptions);
     if (inside)
         ir_remove(op);
@@ -32,7 +33,8 @@ static void visit_regions(Ranges *ranges, const Op *op) {
         if (op->opcode == OP_IF)
             range_assume(ranges, ir_operand(op, 0), i == 0);
         if (op->opcode == OP_FOR)
-            range_define_index(ranges, region->arguments.items[0], ir_operand(op, 0), ir_operand(op, 1), op->as.step);
+            range_define_index(ranges, region->arguments.items[0], ir_operand(op, 0), ir_operand(op, 1),
+                               op->as.step);
         for (int axis = 0; op->opcode == OP_GRID && axis < op->as.grid->axis_count; axis++)
             range_define_index(ranges, region->arguments.items[axis], NULL, ir_operand(op, axis), 1);
         visit_region(ranges, region);

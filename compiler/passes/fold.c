@@ -37,7 +37,8 @@ static bool inline_region(Folder *folder, Op *op, Region *region) {
 
 static bool dissolve_if(Folder *folder, Op *op) {
     Scalar condition;
-    return ir_constant(ir_operand(op, 0), &condition) && inline_region(folder, op, op->regions.items[!condition.i]);
+    return ir_constant(ir_operand(op, 0), &condition) &&
+           inline_region(folder, op, op->regions.items[!condition.i]);
 }
 
 static bool dissolve_for(Folder *folder, Op *op) {

@@ -33,7 +33,8 @@ static void need(Hoister *hoister, const Global *global) {
         return;
     Hoisted *hoisted = ARENA_NEW(arena, Hoisted);
     hoisted->global = global;
-    hoisted->position = (int)((Global **)map_get(&hoister->positions, global) - hoister->module->globals.items);
+    hoisted->position =
+        (int)((Global **)map_get(&hoister->positions, global) - hoister->module->globals.items);
     map_put(arena, &hoister->hoisted, global, hoisted);
     VEC_PUSH(arena, hoister->list, hoisted);
 }
@@ -44,9 +45,9 @@ static void refuse(Hoister *hoister, const Op *use) {
         return;
     map_put(hoister->context->arena, &hoister->refused, global, use);
     const char *type = type_describe(hoister->context->arena, global->type);
-    Diagnostic *error = diag_error(&hoister->context->diagnostics, use->span, "captured-const",
-                                   "the constant array '%s', %s, is captured here, and --consts=forbid is set",
-                                   global->name, type);
+    Diagnostic *error = diag_error(
+        &hoister->context->diagnostics, use->span, "captured-const",
+        "the constant array '%s', %s, is captured here, and --consts=forbid is set", global->name, type);
     if (global->span.file != use->span.file || global->span.begin != use->span.begin)
         diag_note_at(error, global->span, "'%s' is declared here", global->name);
     diag_help(error, "pass it as an operand (in %s: %s), or use --consts=embed or --consts=extern",
@@ -88,10 +89,12 @@ static void add_operands(Hoister *hoister, Func *func) {
         type.space = SPACE_HBM;
         VEC_PUSH(context->arena, &func->operands,
                  (Operand){.role = ROLE_CONST, .span = global->span, .global = global});
-        hoisted->argument = ir_add_argument(context->arena, func->body, type_keep(context->arena, &type), name);
+        hoisted->argument =
+            ir_add_argument(context->arena, func->body, type_keep(context->arena, &type), name);
         if (!hoister->grid)
             continue;
-        hoisted->block = ir_bind_whole(context->arena, hoister->grid, hoisted->argument, ROLE_CONST, SPACE_UNKNOWN);
+        hoisted->block =
+            ir_bind_whole(context->arena, hoister->grid, hoisted->argument, ROLE_CONST, SPACE_UNKNOWN);
         ir_binding_of(hoisted->block)->span = global->span;
     }
 }

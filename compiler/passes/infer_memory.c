@@ -85,7 +85,8 @@ static void infer_bindings(Inference *inference, const Op *grid) {
             continue;
         Diagnostic *error = diag_error(&inference->context->diagnostics, binding->span, "memory-space",
                                        "'%s' has both @hbm and @block", block->name);
-        diag_note(error, "a block is brought to the core for each step, while @hbm leaves the array in place");
+        diag_note(error,
+                  "a block is brought to the core for each step, while @hbm leaves the array in place");
         diag_help(error, "remove one of them");
         usage_of(inference, block)->refused = true;
     }
@@ -98,7 +99,8 @@ static void infer_roots(Op *op, void *data) {
     } else if (op->opcode == OP_SCRATCH || op->opcode == OP_GLOBAL) {
         Value *ref = ir_result(op);
         bool on_host = inference->func->kind == FUNC_PROGRAM && !ir_enclosing(op, OP_GRID);
-        default_space(inference, ref, on_host ? SPACE_HBM : space_on_core(ref->type, *usage_of(inference, ref)));
+        default_space(inference, ref,
+                      on_host ? SPACE_HBM : space_on_core(ref->type, *usage_of(inference, ref)));
     }
 }
 

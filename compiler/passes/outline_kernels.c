@@ -180,7 +180,8 @@ static void pass_sources(Outliner *outliner, const Map *uses) {
         grid->operands.items[grid->as.grid->axis_count + i] =
             add_operand(outliner, source, binding->role, ir_grid_block(grid, i)->name);
         outliner->kernel->operands.items[outliner->kernel->operands.count - 1].span = binding->span;
-        if (binding->role == ROLE_SCRATCH && ir_defined_by(source, OP_SCRATCH) && ir_use_count(uses, source) == 1)
+        if (binding->role == ROLE_SCRATCH && ir_defined_by(source, OP_SCRATCH) &&
+            ir_use_count(uses, source) == 1)
             ir_remove(source->op);
     }
 }
@@ -272,8 +273,8 @@ static void outline_grids(Program *program, Region *region) {
             continue;
         Func *kernel = outline(context->arena, program->func, op, &program->uses);
         do
-            kernel->name = context_name(context, arena_format(context->arena, "%s_kernel%d", program->func->name,
-                                                              ++program->kernel_count));
+            kernel->name = context_name(context, arena_format(context->arena, "%s_kernel%d",
+                                                              program->func->name, ++program->kernel_count));
         while (map_get(&program->names, kernel->name));
         map_put(context->arena, &program->names, kernel->name, kernel);
         VEC_PUSH(context->arena, &program->module->funcs, kernel);

@@ -159,7 +159,8 @@ static Range logic(Elementwise operation, Range a, Range b) {
         return (Range){.low = least(a.low, b.low), .high = least(a.high, b.high)};
     if (operation == ELEMENTWISE_OR || operation == ELEMENTWISE_MAX)
         return (Range){.low = greatest(a.low, b.low), .high = greatest(a.high, b.high)};
-    return operation == ELEMENTWISE_NOT ? (Range){.low = 1 - a.high, .high = 1 - a.low} : type_range(DTYPE_BOOL);
+    return operation == ELEMENTWISE_NOT ? (Range){.low = 1 - a.high, .high = 1 - a.low}
+                                        : type_range(DTYPE_BOOL);
 }
 
 // The result as it would be if integers did not wrap.
@@ -219,8 +220,9 @@ static Range result_range(const Ranges *ranges, const Op *op) {
         return (Range){.low = 0, .high = greatest(ir_operand(op, 0)->type->shape[op->as.axis] - 1, 0)};
     bool picks = opcode == OP_REDUCE && op->as.reduction.combine != ELEMENTWISE_ADD &&
                  op->as.reduction.combine != ELEMENTWISE_MUL && type_count(ir_operand(op, 0)->type) > 0;
-    if (picks || opcode == OP_BROADCAST || opcode == OP_RESHAPE || opcode == OP_TRANSPOSE || opcode == OP_SLICE ||
-        opcode == OP_TAKE || opcode == OP_ROLL || opcode == OP_SORT || opcode == OP_RELAYOUT)
+    if (picks || opcode == OP_BROADCAST || opcode == OP_RESHAPE || opcode == OP_TRANSPOSE ||
+        opcode == OP_SLICE || opcode == OP_TAKE || opcode == OP_ROLL || opcode == OP_SORT ||
+        opcode == OP_RELAYOUT)
         return limited_range(ranges, ir_operand(op, 0));
     return type_range(type->dtype);
 }
@@ -243,7 +245,8 @@ bool range_define(Ranges *ranges, const Op *op) {
     return fits;
 }
 
-void range_define_index(Ranges *ranges, const Value *index, const Value *first, const Value *end, int64_t step) {
+void range_define_index(Ranges *ranges, const Value *index, const Value *first, const Value *end,
+                        int64_t step) {
     Range from = first ? limited_range(ranges, first) : (Range){0}, to = limited_range(ranges, end);
     if (step < 0) {
         from.low = to.low + 1;
@@ -275,7 +278,8 @@ static void assume_branch(Ranges *ranges, const Value *condition, bool holds, in
     const Op *op = condition->op;
     for (int taken = 0; taken < 2; taken++) {
         Scalar other;
-        if (ir_constant(ir_operand(op->regions.items[!taken]->last, condition->index), &other) && other.i != holds) {
+        if (ir_constant(ir_operand(op->regions.items[!taken]->last, condition->index), &other) &&
+            other.i != holds) {
             assume(ranges, ir_operand(op, 0), taken == 0, budget);
             assume(ranges, ir_operand(op->regions.items[taken]->last, condition->index), holds, budget);
             return;

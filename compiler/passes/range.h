@@ -33,7 +33,8 @@ bool range_at_most(const Ranges *ranges, const Value *a, Wide gap, const Value *
 // Works out the range of the result of an op without regions. Returns false if an integer result may wrap.
 bool range_define(Ranges *ranges, const Op *op);
 // An index from `first` up or down to `end`, which it does not reach. A NULL `first` is 0.
-void range_define_index(Ranges *ranges, const Value *index, const Value *first, const Value *end, int64_t step);
+void range_define_index(Ranges *ranges, const Value *index, const Value *first, const Value *end,
+                        int64_t step);
 
 // These hold until range_retract is given a count of assumptions from before them.
 void range_assume(Ranges *ranges, const Value *condition, bool holds);

@@ -4,7 +4,8 @@
 #include <math.h>
 
 static Value *splat(Builder *builder, const Type *type, Scalar value) {
-    return ir_build_broadcast(builder, ir_build_constant(builder, type->dtype, value), type->rank, type->shape);
+    return ir_build_broadcast(builder, ir_build_constant(builder, type->dtype, value), type->rank,
+                              type->shape);
 }
 
 static Value *before_broadcast(Value *value) {
@@ -98,7 +99,8 @@ static Value *simplify_identity(Builder *builder, const Op *op) {
         return first->type->dtype == ir_result(op)->type->dtype ? first : NULL;
     const Op *inner = ir_defined_by(first, OP_ELEMENTWISE);
     bool undoes_itself = operation == ELEMENTWISE_NEG || operation == ELEMENTWISE_NOT;
-    return undoes_itself && inner && inner->as.elementwise.operation == operation ? ir_operand(inner, 0) : NULL;
+    return undoes_itself && inner && inner->as.elementwise.operation == operation ? ir_operand(inner, 0)
+                                                                                  : NULL;
 }
 
 // Where every operand is a broadcast, computes on the smallest shape that holds them all.
@@ -120,9 +122,11 @@ static Value *compute_before_broadcast(Builder *builder, const Op *op) {
         return NULL;
     Value *operands[3] = {NULL};
     for (int i = 0; i < op->operands.count; i++)
-        operands[i] = ir_build_broadcast(builder, before_broadcast(ir_operand(op, i)), joint.rank, joint.shape);
+        operands[i] =
+            ir_build_broadcast(builder, before_broadcast(ir_operand(op, i)), joint.rank, joint.shape);
     Value *small = ir_build_elementwise(builder, op->as.elementwise.operation, type->dtype, operands);
-    return ir_build_broadcast(builder, before_broadcast(simplify(builder->arena, small->op)), type->rank, type->shape);
+    return ir_build_broadcast(builder, before_broadcast(simplify(builder->arena, small->op)), type->rank,
+                              type->shape);
 }
 
 static Value *simplify_elementwise(Builder *builder, const Op *op) {
@@ -184,7 +188,8 @@ static bool compose_axis(Composition *merged, Subscript item, Value *start) {
     copy_new_axes(merged);
     Subscript outer = merged->outer->as.subscripts.items[merged->next_item++];
     Value *offset = ir_operand(merged->outer, ++merged->next_start);
-    int64_t extent = outer.kind == SUBSCRIPT_RANGE ? ir_result(merged->outer)->type->shape[merged->next_axis++] : 1;
+    int64_t extent =
+        outer.kind == SUBSCRIPT_RANGE ? ir_result(merged->outer)->type->shape[merged->next_axis++] : 1;
     if (item.kind == SUBSCRIPT_NEW) {
         if (outer.kind == SUBSCRIPT_RANGE)
             VEC_PUSH(builder->arena, &merged->items, item);
@@ -218,7 +223,8 @@ static Value *simplify_subscripts(Builder *builder, const Op *op) {
         }
     }
     copy_new_axes(&merged);
-    Op *result = ir_build(builder, op->opcode, ir_result(op)->type, merged.operands.count, merged.operands.items);
+    Op *result =
+        ir_build(builder, op->opcode, ir_result(op)->type, merged.operands.count, merged.operands.items);
     result->as.subscripts.items = merged.items.items;
     result->as.subscripts.count = merged.items.count;
     return ir_result(result);
