@@ -92,7 +92,7 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/compile.record | $(GENERATED_HEADERS)
 $(TILEC): $(COMPILER_OBJECTS) $(RUNTIME_OBJECTS) $(BUILD)/link.record
 	$(call say,LINK,$@)
 	@mkdir -p $(@D)
-	$(QUIET)$(LINK) -Wl,--export-dynamic-symbol='tile*' -Wl,--unresolved-symbols=ignore-all,-z,lazy $(filter %.o,$^) $(LLVM_LIBS) $(RUNTIME_LIBS) -o $@
+	$(QUIET)$(LINK) -Wl,--export-dynamic-symbol='tile*' -no-pie -Wl,--unresolved-symbols=ignore-all $(filter %.o,$^) $(LLVM_LIBS) $(RUNTIME_LIBS) -o $@
 
 $(BUILD)/bin/tilesim: $(TILESIM_OBJECT) $(RUNTIME_OBJECTS) $(BUILD)/link.record
 	$(call say,LINK,$@)
