@@ -1,4 +1,4 @@
-// What generated code calls. Every argument and field is a pointer or a 64-bit integer, so the compiler
+// What generated code calls. Every argument and field is 64 bits wide, so the compiler
 // needs no knowledge of C's layout rules.
 #ifndef CPU_CALLS_H
 #define CPU_CALLS_H
@@ -7,6 +7,21 @@
 #include "tilert.h"
 
 enum { TILE_WORKSPACE_ALIGNMENT = 64 };
+
+// A place in the source.
+typedef struct TileSite {
+    const char *position, *excerpt;
+    const char *name; // of the array or semaphore there, if any
+} TileSite;
+
+typedef struct TileArray {
+    uint64_t address, bytes;
+    int64_t is_written;
+    const TileSite *site;
+} TileArray;
+
+// Refuses a null array that has elements, and a written array that overlaps another. Returns a status.
+int64_t tile_rt_check_arrays(const TileArray *arrays, int64_t count);
 
 // Sets the calling thread's error text and returns `status`. The format's holes take one value each:
 // %d and %u integers, %f the bits of a double, %s a string. %% is a percent sign.
@@ -36,25 +51,20 @@ typedef int64_t (*TileTask)(void *environment, void *worker, void *workspace, in
 
 // Shares `steps` steps, each of about `cycles`, among threads. Of several faults, the earliest step's stands.
 int64_t tile_rt_parallel(TileTask task, void *environment, int64_t workspace_bytes, int64_t steps,
-                         int64_t cycles);
+                         double cycles);
 // Gives the task its next steps, [range[0], range[1]); returns 0 when none are left.
 int64_t tile_rt_next(void *worker, int64_t range[2]);
 
 typedef struct TileSemaphore {
     int64_t count;
-    const char *last_copy; // where the copy that added to it last was started
+    const TileSite *last_added; // the latest signal or copy
 } TileSemaphore;
-
-// Where a core may wait.
-typedef struct TileSite {
-    const char *position, *excerpt;
-    const char *semaphore; // its name; NULL for a barrier
-} TileSite;
 
 // Runs a thread for each core. Each workspace begins with `semaphore_bytes` of zeroed semaphores.
 int64_t tile_rt_mesh(TileTask task, void *environment, int64_t workspace_bytes, int64_t cores,
                      int64_t semaphore_bytes);
-void tile_rt_signal(void *worker, TileSemaphore *semaphore, int64_t count, int64_t core);
+void tile_rt_signal(void *worker, TileSemaphore *semaphore, int64_t count, int64_t core,
+                    const TileSite *site);
 // These return a status, which the core must return if it is not 0.
 int64_t tile_rt_wait(void *worker, TileSemaphore *semaphore, int64_t count, const TileSite *site);
 int64_t tile_rt_barrier(void *worker, const TileSite *site);
@@ -90,9 +100,9 @@ void tile_rt_sort(int64_t dtype, int64_t count, const void *values, int64_t stri
 
 // For whoever links generated code into a running process.
 #define TILE_RT_CALLS(X)                                                                                     \
-    X(tile_rt_fault)                                                                                         \
-    X(tile_rt_print) X(tile_rt_acquire) X(tile_rt_release) X(tile_rt_features) X(tile_rt_parallel)           \
-        X(tile_rt_next) X(tile_rt_mesh) X(tile_rt_signal) X(tile_rt_wait) X(tile_rt_barrier)                 \
-            X(tile_rt_finish) X(tile_rt_move_window) X(tile_rt_sort)
+    X(tile_rt_check_arrays)                                                                                  \
+    X(tile_rt_fault) X(tile_rt_print) X(tile_rt_acquire) X(tile_rt_release) X(tile_rt_features)              \
+        X(tile_rt_parallel) X(tile_rt_next) X(tile_rt_mesh) X(tile_rt_signal) X(tile_rt_wait)                \
+            X(tile_rt_barrier) X(tile_rt_finish) X(tile_rt_move_window) X(tile_rt_sort)
 
 #endif

@@ -61,7 +61,7 @@ static void describe_core(const Core *core, int index) {
         tile_error_append("waits at the barrier at %s", core->site->position);
     else
         tile_error_append("waits at %s for %" PRId64 " on '%s', which holds %" PRId64, core->site->position,
-                          core->wanted, core->site->semaphore, core->semaphore->count);
+                          core->wanted, core->site->name, core->semaphore->count);
 }
 
 static void detect_deadlock(Mesh *mesh) {
@@ -99,7 +99,8 @@ static int64_t block(Core *core, CoreState state, const TileSite *site, int64_t 
     return mesh->status ? STOPPED : TILE_OK;
 }
 
-void tile_rt_signal(void *worker, TileSemaphore *semaphore, int64_t count, int64_t target) {
+void tile_rt_signal(void *worker, TileSemaphore *semaphore, int64_t count, int64_t target,
+                    const TileSite *site) {
     Core *core = worker;
     Mesh *mesh = core->mesh;
     uintptr_t offset = (uintptr_t)semaphore - (uintptr_t)core->workspace;
@@ -107,6 +108,7 @@ void tile_rt_signal(void *worker, TileSemaphore *semaphore, int64_t count, int64
         semaphore = (TileSemaphore *)(mesh->cores[target].workspace + offset);
     pthread_mutex_lock(&mesh->mutex);
     semaphore->count += count;
+    semaphore->last_added = site;
     pthread_mutex_unlock(&mesh->mutex);
     pthread_cond_broadcast(&mesh->changed);
 }

@@ -154,14 +154,14 @@ static int64_t run_alone(TileTask task, void *environment, int64_t workspace_byt
 }
 
 static int64_t run_shared(TileTask task, void *environment, int64_t workspace_bytes, int64_t steps,
-                          int64_t cycles, int count) {
+                          double cycles, int count) {
     Run runs[POOL_MAX_THREADS];
     Job job; // not initialized as a whole: the error text is large
     job.task = task;
     job.environment = environment;
     job.workspace_bytes = workspace_bytes;
     job.steps = steps;
-    job.grain = CYCLES_OF_A_GRAIN / cycles + steps / MAX_GRAINS + 1;
+    job.grain = (int64_t)(CYCLES_OF_A_GRAIN / cycles) + steps / MAX_GRAINS + 1;
     job.float_mode = get_float_mode();
     job.count = count;
     job.runs = runs;
@@ -179,10 +179,10 @@ static int64_t run_shared(TileTask task, void *environment, int64_t workspace_by
 }
 
 int64_t tile_rt_parallel(TileTask task, void *environment, int64_t workspace_bytes, int64_t steps,
-                         int64_t cycles) {
+                         double cycles) {
     if (steps == 0)
         return TILE_OK;
-    double worth = (double)steps * (double)cycles / CYCLES_WORTH_A_THREAD;
+    double worth = (double)steps * cycles / CYCLES_WORTH_A_THREAD;
     int count = worth < 2 ? 1 : tile_num_threads();
     if (count > steps)
         count = (int)steps;

@@ -1,0 +1,70 @@
+// The state that all of the back end's emitters share.
+#ifndef CPU_EMITTER_H
+#define CPU_EMITTER_H
+
+#include "cpu/lower.h"
+#include "cpu/target.h"
+
+#include <llvm-c/Core.h>
+
+#define CPU_PACKED_SUFFIX ".packed"
+
+typedef LLVMValueRef Code;
+typedef VEC(Code) Codes;
+
+// Where the elements of a ref, or of a tile that is a plain view of one, are.
+typedef struct Memory {
+    Dtype dtype;
+    int rank;
+    Code base;
+    Code strides[LIMIT_RANK]; // i64, in elements
+    const struct Origin *origin;
+} Memory;
+
+// Words that, with its address, tell which elements a ref is, although an edge buffer may lie under it.
+typedef struct Origin {
+    Code array, place; // i64
+    const struct Origin *outer;
+} Origin;
+
+typedef struct Emitter {
+    Arena *arena;
+    Context *context;
+    const CpuOptions *options;
+    const Target *target; // NULL in an entry point's wrapper, which runs on any processor
+
+    LLVMContextRef llvm;
+    LLVMModuleRef module;
+    LLVMBuilderRef builder;
+    LLVMDIBuilderRef debug; // NULL without -g
+    LLVMTypeRef i1, i8, i16, i32, i64, f32, f64, pointer;
+    Map plans;     // Func -> Plan
+    Map constants; // Global or interned string -> Code
+    Map functions; // interned signature -> Code
+
+    const Plan *plan;    // of the function being emitted
+    Map *bound;          // its scalars and dims -> Code; its refs -> Memory
+    struct Frame *frame; // the LLVM function being emitted
+    const Op *op;        // the op being emitted
+} Emitter;
+
+void cpu_initialize_llvm(void);
+
+static inline void emitter_bind(Emitter *e, const void *key, const void *to) {
+    map_put(e->arena, e->bound, key, to);
+}
+
+static inline Code scalar_of(const Emitter *e, const Value *scalar) {
+    return map_get(e->bound, scalar);
+}
+
+static inline const Memory *memory_of_ref(const Emitter *e, const Value *ref) {
+    return map_get(e->bound, ref);
+}
+
+// How many elements of this size fill a vector register.
+static inline int native_lanes(const Emitter *e, int element_size) {
+    return e->target->vector_bytes / element_size;
+}
+
+#endif

@@ -1,0 +1,198 @@
+// A recipe at a point: rearrangements change the point, elementwise ops the value, and loads end it.
+#include "cpu/evaluate.h"
+
+#include "cpu/arithmetic.h"
+
+typedef struct Known {
+    struct Known *next;
+    Code code;
+    Coordinate at[];
+} Known;
+
+void evaluate_assume(Evaluation *evaluation, const Value *value, const Point *point, Code code) {
+    Arena *arena = evaluation->emitter->arena;
+    size_t bytes = (size_t)value->type->rank * sizeof(Coordinate);
+    Known *known = arena_alloc(arena, sizeof *known + bytes);
+    known->next = map_get(&evaluation->known, value);
+    known->code = code;
+    memcpy(known->at, point->at, bytes);
+    map_put(arena, &evaluation->known, value, known);
+}
+
+Code evaluate_value(Evaluation *evaluation, const Value *value, const Point *point) {
+    if (type_is_scalar(value->type))
+        return scalar_of(evaluation->emitter, value);
+    for (const Known *known = map_get(&evaluation->known, value); known; known = known->next)
+        if (memcmp(known->at, point->at, (size_t)value->type->rank * sizeof(Coordinate)) == 0)
+            return known->code;
+    Code code = evaluate_op(evaluation, value->op, point);
+    evaluate_assume(evaluation, value, point, code);
+    return code;
+}
+
+Code evaluate_vector(Evaluation *evaluation, const Value *value, const Point *point) {
+    return code_splat(evaluation->emitter, evaluate_value(evaluation, value, point), evaluation->lanes.width);
+}
+
+// The choice rests on the IR alone, so a value is the same in every nest that computes it.
+const Op *fusable_product(const Emitter *e, const Value *value) {
+    const Op *op = ir_defined_by(value, OP_ELEMENTWISE);
+    Dtype dtype = value->type->dtype;
+    bool fuses = op && op->as.elementwise.operation == ELEMENTWISE_MUL &&
+                 (dtype == DTYPE_F32 || dtype == DTYPE_F64) && e->options->optimization > 0 &&
+                 survey_users(e->plan->survey, value).count == 1;
+    return fuses ? op : NULL;
+}
+
+// Evaluates values at one point, and makes all of them vectors if any is.
+static void evaluate_together(Evaluation *evaluation, Value *const *values, int count, const Point *point,
+                              Code *codes) {
+    int lanes = 0;
+    for (int i = 0; i < count; i++) {
+        codes[i] = evaluate_value(evaluation, values[i], point);
+        lanes = code_lanes(codes[i]) ? evaluation->lanes.width : lanes;
+    }
+    for (int i = 0; i < count; i++)
+        codes[i] = code_splat(evaluation->emitter, codes[i], lanes);
+}
+
+static Code evaluate_elementwise(Evaluation *evaluation, const Op *op, const Point *point) {
+    Emitter *e = evaluation->emitter;
+    Elementwise operation = op->as.elementwise.operation;
+    Code codes[3] = {0};
+    for (int i = 1; i >= 0 && (operation == ELEMENTWISE_ADD || operation == ELEMENTWISE_SUB); i--) {
+        const Op *product = fusable_product(e, ir_operand(op, i));
+        if (!product)
+            continue;
+        Value *terms[] = {ir_operand(product, 0), ir_operand(product, 1), ir_operand(op, 1 - i)};
+        evaluate_together(evaluation, terms, 3, point, codes);
+        if (operation == ELEMENTWISE_SUB)
+            codes[i ? 0 : 2] = LLVMBuildFNeg(e->builder, codes[i ? 0 : 2], "");
+        return code_fma(e, codes[0], codes[1], codes[2]);
+    }
+    evaluate_together(evaluation, op->operands.items, op->operands.count, point, codes);
+    return emit_elementwise(e, operation, ir_operand(op, op->operands.count - 1)->type->dtype,
+                            ir_result(op)->type->dtype, codes);
+}
+
+static Point sliced_point(Emitter *e, const Op *op, const Point *point) {
+    Point source = {0};
+    for (int i = 0, axis = 0, at = 0; i < op->as.subscripts.count; i++) {
+        Subscript item = op->as.subscripts.items[i];
+        if (item.kind != SUBSCRIPT_NEW)
+            source.at[at] = coordinate_of(e, scalar_of(e, ir_operand(op, 1 + at)));
+        if (item.kind == SUBSCRIPT_RANGE)
+            source.at[at] = coordinate_add(e, source.at[at], coordinate_scale(e, point->at[axis], item.step));
+        at += item.kind != SUBSCRIPT_NEW;
+        axis += item.kind != SUBSCRIPT_POINT;
+    }
+    return source;
+}
+
+// Splits a position in a run of axes, [first, last], into a position along each.
+static void unravel(Emitter *e, Coordinate linear, const Type *type, int first, int last, Point *point) {
+    Code rest = linear.lanes ? linear.lanes : coordinate_start(e, linear);
+    for (int axis = last; axis >= first; axis--) {
+        Code extent = code_integer_like(rest, type->shape[axis]);
+        point->at[axis] = coordinate_of(e, axis == first ? rest : code_urem(e, rest, extent));
+        rest = code_udiv(e, rest, extent);
+    }
+    point->at[last].step = linear.step;
+}
+
+// Takes the two shapes in runs of axes with equally many positions.
+static Point reshaped_point(Evaluation *evaluation, const Type *from, const Type *to, const Point *point) {
+    Emitter *e = evaluation->emitter;
+    Point source = {0};
+    for (int axis = to->rank - 1, first = from->rank; axis >= 0; axis--) {
+        if (to->shape[axis] == 1)
+            continue;
+        while (from->shape[first - 1] == 1)
+            first--;
+        int last = --first;
+        Coordinate linear = point->at[axis];
+        bool straddles = linear.step && from->shape[last] % to->shape[axis];
+        for (int64_t have = to->shape[axis], need = from->shape[last]; have != need;) {
+            if (need < have) {
+                need *= from->shape[--first];
+            } else if (to->shape[--axis] > 1) {
+                straddles |= coordinate_varies(point->at[axis]);
+                linear = coordinate_add(e, linear, coordinate_scale(e, point->at[axis], have));
+                have *= to->shape[axis];
+            }
+        }
+        if (first == last)
+            source.at[last] = linear;
+        else if (straddles)
+            unravel(e, (Coordinate){.lanes = coordinate_code(e, linear, evaluation->lanes.width)}, from,
+                    first, last, &source);
+        else
+            unravel(e, linear, from, first, last, &source);
+    }
+    return source;
+}
+
+static Code evaluate_rearranged(Evaluation *evaluation, const Op *op, const Point *point) {
+    Emitter *e = evaluation->emitter;
+    const Value *operand = ir_operand(op, 0), *result = ir_result(op);
+    Point source = {0};
+    Memory memory;
+    if (op->opcode == OP_RESHAPE && memory_of_tile(e, result, &memory))
+        return memory_load(e, &memory, point, evaluation->lanes, NULL, NULL);
+    if (op->opcode == OP_RESHAPE) {
+        source = reshaped_point(evaluation, operand->type, result->type, point);
+    } else if (op->opcode == OP_SLICE) {
+        source = sliced_point(e, op, point);
+    } else {
+        int sources[LIMIT_RANK] = {0};
+        op_source_axes(op, sources);
+        for (int axis = 0; axis < result->type->rank; axis++)
+            if (sources[axis] >= 0)
+                source.at[sources[axis]] = point->at[axis];
+    }
+    return evaluate_value(evaluation, operand, &source);
+}
+
+Point evaluate_indexed(Evaluation *evaluation, const Op *op, const Point *point) {
+    int first = op->as.indexed.axis, count = op->as.indexed.count, rank = ir_operand(op, 1)->type->rank;
+    Point inner = {0}, source = {0};
+    for (int axis = 0; axis < rank; axis++)
+        inner.at[axis] = point->at[first + axis];
+    for (int axis = 0; axis < ir_operand(op, 0)->type->rank; axis++)
+        if (axis < first || axis >= first + count)
+            source.at[axis] = point->at[axis < first ? axis : axis - count + rank];
+        else
+            source.at[axis] = coordinate_of(
+                evaluation->emitter, evaluate_value(evaluation, ir_operand(op, 1 + axis - first), &inner));
+    return source;
+}
+
+static Code evaluate_load(Evaluation *evaluation, const Op *op, const Point *point) {
+    Emitter *e = evaluation->emitter;
+    Point source = op->opcode == OP_GATHER ? evaluate_indexed(evaluation, op, point) : *point;
+    Code mask = ir_mask(op) ? evaluate_value(evaluation, ir_mask(op), point) : NULL;
+    Code other = mask ? evaluate_value(evaluation, ir_operand(op, op->operands.count - 1), point) : NULL;
+    return memory_load(e, memory_of_ref(e, ir_operand(op, 0)), &source, evaluation->lanes, mask, other);
+}
+
+Code evaluate_op(Evaluation *evaluation, const Op *op, const Point *point) {
+    if (op->opcode == OP_ELEMENTWISE)
+        return evaluate_elementwise(evaluation, op, point);
+    if (op->opcode == OP_IOTA)
+        return coordinate_code(evaluation->emitter, point->at[op->as.axis], evaluation->lanes.width);
+    if (op_rearranges(op))
+        return evaluate_rearranged(evaluation, op, point);
+    if (op->opcode != OP_TAKE)
+        return evaluate_load(evaluation, op, point);
+    Point source = evaluate_indexed(evaluation, op, point);
+    return evaluate_value(evaluation, ir_operand(op, 0), &source);
+}
+
+// LLVM splits a wide vector into registers and interleaves their instructions, but makes a mess of wide
+// masks.
+int lanes_of_recipe(const Emitter *e, const Recipe *recipe) {
+    int registers = recipe->has_masks || recipe->has_gathers || recipe->cost > 96 ? 1
+                    : recipe->cost > 40                                           ? 2
+                                                                                  : 4;
+    return (int)least((int64_t)native_lanes(e, recipe->widest) * registers, MAX_LANES / 2);
+}

@@ -1,0 +1,324 @@
+// Begins and ends LLVM functions, and lays out their memory.
+#include "cpu/frame.h"
+
+#include "cpu/calls.h"
+
+#include <llvm-c/DebugInfo.h>
+
+enum {
+    REGISTER_BUFFER_BYTES = 64, // buffers this small get a stack slot each, which LLVM may keep in registers
+    STACK_BUFFER_BYTES = 4096,  // all such buffers of one function
+    STACK_WORKSPACE_BYTES = 12288, // a larger workspace comes from the runtime
+};
+
+static void add_attribute(Emitter *e, Code function, const char *name, uint64_t value) {
+    unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
+    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                            LLVMCreateEnumAttribute(e->llvm, kind, value));
+}
+
+static void describe_target(Emitter *e, Code function) {
+    add_attribute(e, function, "nounwind", 0);
+    add_attribute(e, function, "uwtable", 2);
+    if (!e->target)
+        return;
+    const char *width = arena_format(e->arena, "%d", 8 * e->target->vector_bytes);
+    LLVMAddTargetDependentFunctionAttr(function, "target-cpu", e->target->cpu);
+    LLVMAddTargetDependentFunctionAttr(function, "tune-cpu", e->target->tune);
+    LLVMAddTargetDependentFunctionAttr(function, "target-features", e->target->features);
+    LLVMAddTargetDependentFunctionAttr(function, "prefer-vector-width", width);
+    LLVMAddTargetDependentFunctionAttr(function, "min-legal-vector-width", width);
+}
+
+static LLVMMetadataRef debug_file(Emitter *e, Span span) {
+    const char *path = span.file ? span.file->path : "<unknown>";
+    return LLVMDIBuilderCreateFile(e->debug, path, strlen(path), "", 0);
+}
+
+static void describe_source(Emitter *e, const char *name, Span span) {
+    LLVMMetadataRef file = debug_file(e, span);
+    LLVMMetadataRef type = LLVMDIBuilderCreateSubroutineType(e->debug, file, NULL, 0, LLVMDIFlagZero);
+    unsigned line = span.file ? (unsigned)source_position(span).line : 0;
+    e->frame->debug_scope = LLVMDIBuilderCreateFunction(e->debug, file, name, strlen(name), "", 0, file, line,
+                                                        type, true, true, line, LLVMDIFlagZero, true);
+    LLVMSetSubprogram(e->frame->function, e->frame->debug_scope);
+}
+
+void frame_set_position(Emitter *e, Span span) {
+    if (!e->debug)
+        return;
+    Position position = span.file ? source_position(span) : (Position){0};
+    LLVMMetadataRef scope = e->frame->debug_scope;
+    if (span.file && LLVMDIScopeGetFile(scope) != debug_file(e, span))
+        scope = LLVMDIBuilderCreateLexicalBlockFile(e->debug, scope, debug_file(e, span), 0);
+    LLVMSetCurrentDebugLocation2(e->builder,
+                                 LLVMDIBuilderCreateDebugLocation(e->llvm, (unsigned)position.line,
+                                                                  (unsigned)position.column, scope, NULL));
+}
+
+// The entry block has the variables. The workspace is set up after it, and `start` then finds the buffers.
+Code frame_begin_returning(Emitter *e, LLVMTypeRef result, const char *name, int count,
+                           LLVMTypeRef *parameters, Span span) {
+    Frame *frame = ARENA_NEW(e->arena, Frame);
+    frame->outer = e->frame;
+    frame->resume = LLVMGetInsertBlock(e->builder);
+    frame->function =
+        LLVMAddFunction(e->module, name, LLVMFunctionType(result, parameters, (unsigned)count, false));
+    LLVMSetLinkage(frame->function, LLVMInternalLinkage);
+    describe_target(e, frame->function);
+    frame->entry = LLVMAppendBasicBlockInContext(e->llvm, frame->function, "entry");
+    frame->start = LLVMAppendBasicBlockInContext(e->llvm, frame->function, "start");
+    frame->exit = LLVMAppendBasicBlockInContext(e->llvm, frame->function, "exit");
+    e->frame = frame;
+    if (e->debug)
+        describe_source(e, name, span);
+    LLVMPositionBuilderAtEnd(e->builder, frame->start);
+    frame_set_position(e, span);
+    for (int area = 0; area < AREA_COUNT; area++)
+        frame->areas[area] = LLVMBuildFreeze(e->builder, LLVMGetPoison(e->pointer), "area");
+    flow_continue_in(e, flow_new_block(e, "body"));
+    frame->status = frame_variable(e, e->i64);
+    return frame->function;
+}
+
+LLVMBasicBlockRef frame_visit(Emitter *e, LLVMBasicBlockRef block, Code before) {
+    LLVMBasicBlockRef current = LLVMGetInsertBlock(e->builder);
+    LLVMMetadataRef position = LLVMGetCurrentDebugLocation2(e->builder);
+    LLVMPositionBuilder(e->builder, block, before);
+    LLVMSetCurrentDebugLocation2(e->builder, position);
+    return current;
+}
+
+static Code stack_bytes(Emitter *e, int64_t bytes) {
+    Code slot = frame_variable(e, LLVMArrayType2(e->i8, (uint64_t)bytes));
+    LLVMSetAlignment(slot, bytes > REGISTER_BUFFER_BYTES ? TILE_WORKSPACE_ALIGNMENT : 16);
+    return slot;
+}
+
+static int64_t workspace_bytes(const Frame *frame) {
+    return frame->area_bytes[AREA_ZEROED] + frame->area_bytes[AREA_LASTING] + frame->area_bytes[AREA_SHARED];
+}
+
+static Code acquire(Emitter *e, Code bytes, Code variable) {
+    Code memory = code_call_named(e, "tile_rt_acquire", e->pointer, CODE_LIST(bytes));
+    code_store(e, memory, variable);
+    LLVMBasicBlockRef after = flow_if_unlikely(e, LLVMBuildIsNull(e->builder, memory, ""));
+    frame_return(e, code_i64(e, TILE_ERROR_MEMORY));
+    LLVMPositionBuilderAtEnd(e->builder, after);
+    return memory;
+}
+
+static Code acquired_variable(Emitter *e, int last_use) {
+    Code variable = frame_variable(e, e->pointer);
+    LLVMBasicBlockRef current = frame_visit(e, e->frame->entry, NULL);
+    code_store(e, LLVMConstNull(e->pointer), variable);
+    frame_visit(e, current, NULL);
+    VEC_PUSH(e->arena, &e->frame->acquired, (Allocation){.pointer = variable, .last_use = last_use});
+    return variable;
+}
+
+static void release(Emitter *e, Code variable) {
+    code_call_named(e, "tile_rt_release", NULL, CODE_LIST(frame_read(e, variable)));
+    code_store(e, LLVMConstNull(e->pointer), variable);
+}
+
+static void set_up_workspace(Emitter *e) {
+    Frame *frame = e->frame;
+    int64_t bytes = workspace_bytes(frame), offset = 0;
+    Code workspace = frame->is_task ? LLVMGetParam(frame->function, 2) : NULL;
+    if (!workspace && bytes <= STACK_WORKSPACE_BYTES)
+        workspace = stack_bytes(e, bytes);
+    if (!workspace)
+        workspace = acquire(e, code_i64(e, bytes), acquired_variable(e, -1));
+    if (frame->area_bytes[AREA_ZEROED] && !frame->core)
+        LLVMBuildMemSet(e->builder, workspace, LLVMConstNull(e->i8),
+                        code_i64(e, frame->area_bytes[AREA_ZEROED]), 8);
+    for (int area = 0; area < AREA_COUNT; offset += frame->area_bytes[area++]) {
+        LLVMReplaceAllUsesWith(frame->areas[area], code_byte_offset(e, workspace, offset));
+        LLVMInstructionEraseFromParent(frame->areas[area]);
+    }
+}
+
+void frame_end(Emitter *e) {
+    Frame *frame = e->frame;
+    frame_return(e, code_i64(e, TILE_OK));
+    LLVMBasicBlockRef setup = LLVMInsertBasicBlockInContext(e->llvm, frame->start, "setup");
+    frame_visit(e, setup, NULL);
+    set_up_workspace(e);
+    LLVMBuildBr(e->builder, frame->start);
+    frame_visit(e, frame->entry, NULL);
+    LLVMBuildBr(e->builder, setup);
+    LLVMMoveBasicBlockAfter(frame->exit, LLVMGetLastBasicBlock(frame->function));
+    frame_visit(e, frame->exit, NULL);
+    for (int i = 0; i < frame->acquired.count; i++)
+        release(e, frame->acquired.items[i].pointer);
+    LLVMTypeRef result = LLVMGetReturnType(LLVMGlobalGetValueType(frame->function));
+    LLVMBuildRet(e->builder, code_resize(e, frame_read(e, frame->status), result, true));
+
+    e->frame = frame->outer;
+    LLVMSetCurrentDebugLocation2(e->builder, NULL);
+    LLVMClearInsertionPosition(e->builder);
+    if (e->frame) {
+        LLVMPositionBuilderAtEnd(e->builder, frame->resume);
+        frame_set_position(e, e->op ? e->op->span : (Span){0});
+    }
+}
+
+Code frame_begin_task(Emitter *e, const char *name, Span span) {
+    Code function =
+        frame_begin(e, name, 4, (LLVMTypeRef[]){e->pointer, e->pointer, e->pointer, e->i64}, span);
+    e->frame->is_task = true;
+    return function;
+}
+
+static bool is_foreign(Code code, Code function) {
+    if (LLVMIsAInstruction(code))
+        return LLVMGetBasicBlockParent(LLVMGetInstructionParent(code)) != function;
+    return LLVMIsAArgument(code) && LLVMGetParamParent(code) != function;
+}
+
+// Makes each use of an outer value load it from the environment, and lists those values.
+static Codes capture(Emitter *e) {
+    Frame *frame = e->frame;
+    Codes captured = {0};
+    Map loads = {0};
+    LLVMBasicBlockRef current = frame_visit(e, frame->entry, NULL);
+    for (LLVMBasicBlockRef block = frame->start; block; block = LLVMGetNextBasicBlock(block))
+        for (Code user = LLVMGetFirstInstruction(block); user; user = LLVMGetNextInstruction(user))
+            for (int i = 0; i < LLVMGetNumOperands(user); i++) {
+                Code outer = LLVMGetOperand(user, (unsigned)i);
+                if (!is_foreign(outer, frame->function))
+                    continue;
+                if (!map_get(&loads, outer)) {
+                    Code word =
+                        code_byte_offset(e, LLVMGetParam(frame->function, 0), 8 * (int64_t)captured.count);
+                    map_put(e->arena, &loads, outer, code_load(e, LLVMTypeOf(outer), word));
+                    VEC_PUSH(e->arena, &captured, outer);
+                }
+                LLVMSetOperand(user, (unsigned)i, map_get(&loads, outer));
+            }
+    frame_visit(e, current, NULL);
+    return captured;
+}
+
+Task frame_end_task(Emitter *e) {
+    const Frame *frame = e->frame;
+    Codes captured = capture(e);
+    frame_end(e);
+    return (Task){frame->function, frame_words(e, captured.count, captured.items), workspace_bytes(frame),
+                  frame->area_bytes[AREA_ZEROED]};
+}
+
+void frame_return(Emitter *e, Code status) {
+    code_store(e, status, e->frame->status);
+    LLVMBuildBr(e->builder, e->frame->exit);
+}
+
+void frame_return_if_failed(Emitter *e, Code status) {
+    LLVMBasicBlockRef after = flow_if_unlikely(e, code_compare_with(e, LLVMIntNE, status, TILE_OK));
+    frame_return(e, status);
+    LLVMPositionBuilderAtEnd(e->builder, after);
+}
+
+Code frame_variable(Emitter *e, LLVMTypeRef type) {
+    LLVMBasicBlockRef current = frame_visit(e, e->frame->entry, NULL);
+    Code variable = LLVMBuildAlloca(e->builder, type, "");
+    frame_visit(e, current, NULL);
+    return variable;
+}
+
+Code frame_variable_of(Emitter *e, Code initial) {
+    Code variable = frame_variable(e, LLVMTypeOf(initial));
+    code_store(e, initial, variable);
+    return variable;
+}
+
+Code frame_read(Emitter *e, Code variable) {
+    return code_load(e, LLVMGetAllocatedType(variable), variable);
+}
+
+Code frame_words(Emitter *e, int count, const Code *values) {
+    Frame *frame = e->frame;
+    if (!frame->words)
+        frame->words = frame_variable(e, e->i64);
+    if (LLVMConstIntGetSExtValue(LLVMGetOperand(frame->words, 0)) < count)
+        LLVMSetOperand(frame->words, 0, code_i64(e, count));
+    for (int i = 0; i < count; i++)
+        code_store_word(e, values[i], frame->words, i);
+    return frame->words;
+}
+
+// Whole cache lines, and not a multiple of a page: equal offsets in two such buffers would contend.
+static int64_t padded(int64_t bytes) {
+    int64_t lines = divide_up(least(bytes, INT64_C(1) << 48), TILE_WORKSPACE_ALIGNMENT);
+    return (lines % 64 ? lines : lines + 5) * TILE_WORKSPACE_ALIGNMENT;
+}
+
+static Code address_in(Emitter *e, Area area, int64_t offset) {
+    LLVMBasicBlockRef current = frame_visit(e, e->frame->start, LLVMGetBasicBlockTerminator(e->frame->start));
+    Code address =
+        LLVMBuildGEP2(e->builder, e->i8, e->frame->areas[area], (Code[]){code_i64(e, offset)}, 1, "buffer");
+    frame_visit(e, current, NULL);
+    return address;
+}
+
+Code frame_allocate_in(Emitter *e, Area area, int64_t bytes) {
+    Code address = address_in(e, area, e->frame->area_bytes[area]);
+    e->frame->area_bytes[area] += padded(bytes);
+    return address;
+}
+
+// Zeroed, since LLVM takes a read of a slot that was never written as licence to do anything.
+static Code allocate_slot(Emitter *e, int64_t bytes) {
+    Code slot = stack_bytes(e, bytes);
+    e->frame->stack_bytes += REGISTER_BUFFER_BYTES;
+    LLVMBuildMemSet(e->builder, slot, LLVMConstNull(e->i8), code_i64(e, bytes), 16);
+    return slot;
+}
+
+Code frame_allocate(Emitter *e, int64_t bytes, int last_use) {
+    Frame *frame = e->frame;
+    if (bytes <= REGISTER_BUFFER_BYTES && frame->stack_bytes < STACK_BUFFER_BYTES)
+        return allocate_slot(e, bytes);
+    int position = e->op ? survey_position(e->plan->survey, e->op) : 0, count = 0, at = 0;
+    for (int i = 0; i < frame->live.count; i++)
+        if (frame->live.items[i].last_use >= position)
+            frame->live.items[count++] = frame->live.items[i];
+    frame->live.count = count;
+
+    Allocation fresh = {.bytes = padded(bytes), .last_use = last_use};
+    for (; at < count && frame->live.items[at].offset < fresh.offset + fresh.bytes; at++)
+        fresh.offset = frame->live.items[at].offset + frame->live.items[at].bytes;
+    VEC_PUSH(e->arena, &frame->live, fresh);
+    memmove(&frame->live.items[at + 1], &frame->live.items[at], (size_t)(count - at) * sizeof fresh);
+    frame->live.items[at] = fresh;
+    frame->area_bytes[AREA_SHARED] = greatest(frame->area_bytes[AREA_SHARED], fresh.offset + fresh.bytes);
+    return address_in(e, AREA_SHARED, fresh.offset);
+}
+
+Code frame_allocate_temporary(Emitter *e, int64_t bytes) {
+    return frame_allocate(e, bytes, survey_end(e->plan->survey, e->op));
+}
+
+Code frame_acquire(Emitter *e, Code bytes, int last_use) {
+    Code variable = acquired_variable(e, last_use);
+    release(e, variable); // what an earlier pass of a loop left
+    return acquire(e, bytes, variable);
+}
+
+void frame_release_after(Emitter *e, int position) {
+    for (int i = 0; i < e->frame->acquired.count; i++)
+        if (e->frame->acquired.items[i].last_use == position)
+            release(e, e->frame->acquired.items[i].pointer);
+}
+
+void frame_open_loop(Emitter *e, const Value *index, int64_t trips) {
+    OpenLoop loop = {index, trips, flow_new_block(e, "pass")};
+    flow_continue_in(e, loop.start);
+    flow_continue_in(e, flow_new_block(e, "body"));
+    VEC_PUSH(e->arena, &e->frame->loops, loop);
+}
+
+void frame_close_loop(Emitter *e) {
+    e->frame->loops.count--;
+}

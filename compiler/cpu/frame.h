@@ -1,0 +1,92 @@
+// One LLVM function while it is emitted: its exit, its variables and its workspace. It returns a status.
+#ifndef CPU_FRAME_H
+#define CPU_FRAME_H
+
+#include "cpu/flow.h"
+
+// The parts of a workspace, in order.
+typedef enum Area {
+    AREA_ZEROED,  // semaphores and cache tags
+    AREA_LASTING, // shares storage with nothing
+    AREA_SHARED,  // by buffers whose lives do not overlap
+} Area;
+
+enum { AREA_COUNT = AREA_SHARED + 1 };
+
+typedef struct Allocation {
+    int64_t offset, bytes;
+    int last_use;
+    Code pointer; // a variable, for memory of run-time size
+} Allocation;
+
+// A loop of the user's that is open: a grid axis or a `for`.
+typedef struct OpenLoop {
+    const Value *index;
+    int64_t trips;           // 0 if not known
+    LLVMBasicBlockRef start; // of each pass
+} OpenLoop;
+
+typedef struct Frame {
+    struct Frame *outer;
+    LLVMBasicBlockRef resume; // where the outer function goes on
+    Code function, status, words;
+    LLVMBasicBlockRef entry, start, exit;
+    LLVMMetadataRef debug_scope;
+
+    Code areas[AREA_COUNT];
+    int64_t area_bytes[AREA_COUNT], stack_bytes;
+    VEC(Allocation) live;     // in AREA_SHARED, by offset
+    VEC(Allocation) acquired; // at run time
+
+    VEC(OpenLoop) loops;
+    bool is_task;
+    Code core;              // the runtime's handle, in a mesh of several cores
+    Values core_semaphores; // to check when every core is done
+} Frame;
+
+// Starts an internal function, wherever the builder was; frame_end goes back there.
+Code frame_begin_returning(Emitter *e, LLVMTypeRef result, const char *name, int count,
+                           LLVMTypeRef *parameters, Span span);
+void frame_end(Emitter *e);
+
+static inline Code frame_begin(Emitter *e, const char *name, int count, LLVMTypeRef *parameters, Span span) {
+    return frame_begin_returning(e, e->i64, name, count, parameters, span);
+}
+
+typedef struct Task {
+    Code function, environment;
+    int64_t workspace_bytes, zeroed_bytes;
+} Task;
+
+// Starts a TileTask. Its code may use the outer function's values: they travel in its environment.
+Code frame_begin_task(Emitter *e, const char *name, Span span);
+Task frame_end_task(Emitter *e);
+
+// Moves the builder before an instruction, or to a block's end; returns the block that it was in.
+LLVMBasicBlockRef frame_visit(Emitter *e, LLVMBasicBlockRef block, Code before);
+void frame_set_position(Emitter *e, Span span);
+// Leaves the function with `status`, ending the current block.
+void frame_return(Emitter *e, Code status);
+void frame_return_if_failed(Emitter *e, Code status);
+
+Code frame_variable(Emitter *e, LLVMTypeRef type);
+// A variable with its first value.
+Code frame_variable_of(Emitter *e, Code initial);
+Code frame_read(Emitter *e, Code variable);
+// An array that holds these 64-bit values until the next one is asked for.
+Code frame_words(Emitter *e, int count, const Code *values);
+
+// Memory that is free again after the op at position `last_use`.
+Code frame_allocate(Emitter *e, int64_t bytes, int last_use);
+// Memory for as long as the current op.
+Code frame_allocate_temporary(Emitter *e, int64_t bytes);
+Code frame_allocate_in(Emitter *e, Area area, int64_t bytes);
+// Memory of run-time size, and giving back what the op at `position` was the last to use.
+Code frame_acquire(Emitter *e, Code bytes, int last_use);
+void frame_release_after(Emitter *e, int position);
+
+// Call both in the body of a loop of the user's.
+void frame_open_loop(Emitter *e, const Value *index, int64_t trips);
+void frame_close_loop(Emitter *e);
+
+#endif

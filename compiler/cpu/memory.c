@@ -1,0 +1,289 @@
+// Sizes, strides and addresses, and the best load or store for how a vector's lanes lie in memory.
+#include "cpu/memory.h"
+
+#include "cpu/arithmetic.h"
+#include "cpu/calls.h"
+
+enum { MAX_SHUFFLED_STRIDE = 4 }; // lanes further apart are loaded one by one
+
+int element_size(Dtype dtype) {
+    return dtype_is_semaphore(dtype) ? (int)sizeof(TileSemaphore) : dtype_size(dtype);
+}
+
+static LLVMTypeRef stored_type(const Emitter *e, Dtype dtype) {
+    if (dtype_is_semaphore(dtype))
+        return LLVMArrayType2(e->i8, sizeof(TileSemaphore));
+    return dtype == DTYPE_BOOL ? e->i8 : code_type(e, dtype);
+}
+
+Code emit_checked(Emitter *e, Elementwise operation, Code a, Code b, Code *overflowed) {
+    const char *name =
+        arena_format(e->arena, "llvm.s%s.with.overflow", elementwise_info(operation)->spelling);
+    Code pair = code_intrinsic(e, name, CODE_LIST(a, b));
+    *overflowed = code_or(e, *overflowed, LLVMBuildExtractValue(e->builder, pair, 1, ""));
+    return LLVMBuildExtractValue(e->builder, pair, 0, "");
+}
+
+Code emit_size(Emitter *e, const Size *size, Code *overflowed) {
+    static const Elementwise OPERATIONS[] = {
+        [SIZE_ADD] = ELEMENTWISE_ADD,     [SIZE_SUB] = ELEMENTWISE_SUB,    [SIZE_MUL] = ELEMENTWISE_MUL,
+        [SIZE_DIV] = ELEMENTWISE_DIV,     [SIZE_MOD] = ELEMENTWISE_MOD,    [SIZE_CDIV] = ELEMENTWISE_CDIV,
+        [SIZE_MINIMUM] = ELEMENTWISE_MIN, [SIZE_MAXIMUM] = ELEMENTWISE_MAX};
+    if (size->kind == SIZE_CONSTANT)
+        return code_i64(e, size->value);
+    if (size->kind == SIZE_DIM)
+        return map_get(e->bound, size->dim);
+    Code left = emit_size(e, size->left, overflowed), right = emit_size(e, size->right, overflowed);
+    if (overflowed && size->kind <= SIZE_MUL)
+        return emit_checked(e, OPERATIONS[size->kind], left, right, overflowed);
+    return emit_binary(e, OPERATIONS[size->kind], DTYPE_I64, left, right);
+}
+
+Code emit_extent(Emitter *e, const Type *type, int axis) {
+    return emit_size(e, type_extent(e->arena, type, axis), NULL);
+}
+
+Code emit_limit(Emitter *e, const Limit *limit) {
+    Code size = code_i64(e, limit->size), index = code_resize(e, scalar_of(e, limit->index), e->i64, true);
+    return code_minimum(e, size, code_sub(e, emit_size(e, limit->extent, NULL), code_mul(e, index, size)));
+}
+
+// What is demanded of a view is what is demanded of the memory under it.
+static const Limit *demanded(const Emitter *e, const Value *value, int axis) {
+    const Op *view = ir_defined_by(value, OP_VIEW);
+    if (!view)
+        return demand_of(e->plan, value).axes[axis];
+    int source = view_leading_axis(view, axis);
+    return source < 0 ? NULL : demanded(e, ir_operand(view, 0), source);
+}
+
+Extents emit_extents(Emitter *e, const Value *value) {
+    Extents extents = {.rank = value->type->rank};
+    for (int axis = 0; axis < extents.rank; axis++) {
+        const Limit *limit = demanded(e, value, axis);
+        extents.shape[axis] = value->type->shape[axis];
+        extents.bounds[axis] = limit ? emit_limit(e, limit) : NULL;
+    }
+    return extents;
+}
+
+Memory memory_dense(Emitter *e, const Type *type, Code base) {
+    Memory memory = {.dtype = type->dtype, .rank = type->rank, .base = base};
+    for (int axis = type->rank - 1; axis >= 0; axis--)
+        memory.strides[axis] = axis == type->rank - 1
+                                   ? code_i64(e, 1)
+                                   : code_mul(e, memory.strides[axis + 1], emit_extent(e, type, axis + 1));
+    return memory;
+}
+
+void memory_bind(Emitter *e, const Value *ref, Memory memory) {
+    emitter_bind(e, ref, arena_copy(e->arena, &memory, sizeof memory));
+}
+
+Code memory_global(Emitter *e, const Global *global) {
+    if (!map_get(&e->constants, global)) {
+        unsigned bytes = (unsigned)(type_count(global->type) * dtype_size(global->type->dtype));
+        Code array = code_private_constant(e, LLVMConstStringInContext(e->llvm, global->data, bytes, true),
+                                           global->name);
+        LLVMSetAlignment(array, CACHE_LINE_BYTES);
+        map_put(e->arena, &e->constants, global, array);
+    }
+    return map_get(&e->constants, global);
+}
+
+static Code advance(Emitter *e, const Memory *memory, Code pointer, Code elements) {
+    if (code_equals(elements, 0) && !code_lanes(elements))
+        return pointer;
+    return LLVMBuildGEP2(e->builder, stored_type(e, memory->dtype), pointer, &elements, 1, "");
+}
+
+// One step for each axis, outermost first and constants last: LLVM then hoists and folds them as they are.
+Code memory_address(Emitter *e, const Memory *memory, const Point *point) {
+    Code pointer = memory->base, constant = code_i64(e, 0);
+    for (int axis = 0; axis < memory->rank; axis++) {
+        Coordinate at = point->at[axis];
+        Code offset = code_mul(e, code_i64(e, at.offset), memory->strides[axis]);
+        if (at.base)
+            pointer = advance(e, memory, pointer, code_mul(e, at.base, memory->strides[axis]));
+        if (LLVMIsConstant(offset))
+            constant = code_add(e, constant, offset);
+        else
+            pointer = advance(e, memory, pointer, offset);
+    }
+    return advance(e, memory, pointer, constant);
+}
+
+Memory memory_rearranged(Emitter *e, const Memory *memory, const Op *op) {
+    Memory result = *memory;
+    int sources[LIMIT_RANK] = {0};
+    op_source_axes(op, sources);
+    result.rank = ir_result(op)->type->rank;
+    for (int axis = 0; axis < result.rank; axis++)
+        result.strides[axis] = sources[axis] < 0 ? code_i64(e, 0) : memory->strides[sources[axis]];
+    if (op->opcode != OP_VIEW && op->opcode != OP_SLICE)
+        return result;
+    Point start = {0};
+    for (int axis = 0; axis < memory->rank; axis++)
+        start.at[axis] = coordinate_of(e, scalar_of(e, ir_operand(op, 1 + axis)));
+    result.base = memory_address(e, memory, &start);
+    for (int i = 0, axis = 0; i < op->as.subscripts.count; i++) {
+        Subscript item = op->as.subscripts.items[i];
+        if (item.kind == SUBSCRIPT_RANGE)
+            result.strides[axis] = code_mul(e, result.strides[axis], code_i64(e, item.step));
+        axis += item.kind != SUBSCRIPT_POINT;
+    }
+    return result;
+}
+
+// Each axis of the result must lie within a run of the operand's axes that are contiguous with one another.
+static bool reshape_memory(Emitter *e, Memory *memory, const Type *from, const Type *to) {
+    Memory result = *memory;
+    result.rank = to->rank;
+    Code stride = code_i64(e, 0);
+    int64_t left = 1; // positions of the current run that are not yet used
+    for (int axis = to->rank - 1, source = from->rank; axis >= 0; axis--) {
+        while (left % to->shape[axis]) {
+            if (from->shape[--source] == 1)
+                continue;
+            if (left == 1)
+                stride = memory->strides[source];
+            else if (memory->strides[source] != code_mul(e, stride, code_i64(e, left)))
+                return false;
+            left *= from->shape[source];
+        }
+        result.strides[axis] = stride;
+        stride = code_mul(e, stride, code_i64(e, to->shape[axis]));
+        left /= to->shape[axis];
+    }
+    *memory = result;
+    return true;
+}
+
+bool memory_of_tile(Emitter *e, const Value *tile, Memory *memory) {
+    const Op *op = type_is_tile(tile->type) ? tile->op : NULL;
+    if (op && op->opcode == OP_LOAD && !ir_mask(op)) {
+        *memory = *memory_of_ref(e, ir_operand(op, 0));
+        return true;
+    }
+    if (!op || !op_rearranges(op) || !memory_of_tile(e, ir_operand(op, 0), memory))
+        return false;
+    if (op->opcode == OP_RESHAPE)
+        return reshape_memory(e, memory, ir_operand(op, 0)->type, tile->type);
+    *memory = memory_rearranged(e, memory, op);
+    return true;
+}
+
+// How the lanes of an access lie: `stride` elements apart from `first`, or each at its own place.
+typedef struct Access {
+    Code first;
+    Code stride;  // i64
+    Code offsets; // a vector, or NULL
+} Access;
+
+static Access locate(Emitter *e, const Memory *memory, const Point *point) {
+    Access access = {.first = memory_address(e, memory, point), .stride = code_i64(e, 0)};
+    for (int axis = 0; axis < memory->rank; axis++) {
+        Coordinate at = point->at[axis];
+        access.stride = code_add(e, access.stride, code_mul(e, code_i64(e, at.step), memory->strides[axis]));
+        if (!at.lanes)
+            continue;
+        Code offsets = code_mul(e, code_resize(e, at.lanes, e->i64, true),
+                                code_splat(e, memory->strides[axis], code_lanes(at.lanes)));
+        access.offsets = access.offsets ? code_add(e, access.offsets, offsets) : offsets;
+    }
+    return access;
+}
+
+static Code lane_addresses(Emitter *e, const Memory *memory, Access access, int width) {
+    Code offsets = code_mul(e, code_resize(e, code_ramp(e, width, 1), e->i64, true),
+                            code_splat(e, access.stride, width));
+    return advance(e, memory, access.first, access.offsets ? code_add(e, offsets, access.offsets) : offsets);
+}
+
+static Code active_mask(Emitter *e, Lanes lanes, Code mask) {
+    Code active = code_lane_mask(e, lanes.width, lanes.active);
+    return mask ? code_and(e, code_splat(e, mask, lanes.width), active) : active;
+}
+
+// LLVM 22 moved the alignment of these intrinsics from an argument to an attribute.
+static Code masked_access(Emitter *e, const char *name, Code stored, Code address, Code mask, Code other) {
+    LLVMTypeRef types[] = {LLVMTypeOf(stored ? stored : other), LLVMTypeOf(address)};
+    Code function =
+        LLVMGetIntrinsicDeclaration(e->module, LLVMLookupIntrinsicID(name, strlen(name)), types, 2);
+    Code arguments[4];
+    int count = 0;
+    if (stored)
+        arguments[count++] = stored;
+    arguments[count++] = address;
+    if (LLVMCountParams(function) == 4)
+        arguments[count++] = LLVMConstInt(e->i32, 1, false);
+    arguments[count++] = mask;
+    if (!stored)
+        arguments[count++] = other;
+    return code_call(e, function, count, arguments);
+}
+
+static Code load_contiguous(Emitter *e, const Memory *memory, Code address, int count) {
+    LLVMTypeRef element = stored_type(e, memory->dtype);
+    Code load = code_load(e, count ? LLVMVectorType(element, (unsigned)count) : element, address);
+    LLVMSetAlignment(load, (unsigned)dtype_size(memory->dtype));
+    return load;
+}
+
+// Loads whole vectors and keeps every stride-th lane. The last one overlaps, so as to end where the data
+// does.
+static Code load_strided(Emitter *e, const Memory *memory, Code first, int stride, int width) {
+    Code result = NULL;
+    for (int part = 0; part < stride; part++) {
+        int begin = (int)least((int64_t)part * width, (int64_t)(width - 1) * (stride - 1)), picks[MAX_LANES];
+        Code loaded = load_contiguous(e, memory, advance(e, memory, first, code_i64(e, begin)), width);
+        for (int lane = 0; lane < width; lane++)
+            picks[lane] = lane * stride >= begin && lane * stride < begin + width ? lane * stride - begin
+                                                                                  : width + lane;
+        result = code_shuffle(e, loaded, result, picks, width);
+    }
+    return result;
+}
+
+static Code load_stored(Emitter *e, const Memory *memory, Access access, Lanes lanes, Code mask, Code other) {
+    int64_t stride = -1;
+    if (!access.offsets)
+        code_is_integer(access.stride, &stride);
+    if (!mask && (stride == 0 || (!access.offsets && lanes.active == 1)))
+        return load_contiguous(e, memory, access.first, 0);
+    if (!mask && stride == 1)
+        return code_slice(e, load_contiguous(e, memory, access.first, lanes.active), 0, 1, lanes.width);
+    if (!mask && stride > 1 && stride <= MAX_SHUFFLED_STRIDE && lanes.active == lanes.width)
+        return load_strided(e, memory, access.first, (int)stride, lanes.width);
+    other = code_splat(e, other ? other : LLVMConstNull(stored_type(e, memory->dtype)), lanes.width);
+    mask = active_mask(e, lanes, mask);
+    if (stride == 1)
+        return masked_access(e, "llvm.masked.load", NULL, access.first, mask, other);
+    return masked_access(e, "llvm.masked.gather", NULL, lane_addresses(e, memory, access, lanes.width), mask,
+                         other);
+}
+
+Code memory_load(Emitter *e, const Memory *memory, const Point *point, Lanes lanes, Code mask, Code other) {
+    if (memory->dtype != DTYPE_BOOL)
+        return load_stored(e, memory, locate(e, memory, point), lanes, mask, other);
+    other = other ? code_resize(e, other, e->i8, false) : NULL;
+    return code_compare_with(e, LLVMIntNE,
+                             load_stored(e, memory, locate(e, memory, point), lanes, mask, other), 0);
+}
+
+void memory_store(Emitter *e, const Memory *memory, const Point *point, Lanes lanes, Code value, Code mask) {
+    Access access = locate(e, memory, point);
+    bool contiguous = !access.offsets && (lanes.active == 1 || code_equals(access.stride, 1));
+    value =
+        code_splat(e, memory->dtype == DTYPE_BOOL ? code_resize(e, value, e->i8, false) : value, lanes.width);
+    if (contiguous && !mask) {
+        value = lanes.active == 1 ? code_lane(e, value, 0) : code_slice(e, value, 0, 1, lanes.active);
+        LLVMSetAlignment(LLVMBuildStore(e->builder, value, access.first),
+                         (unsigned)dtype_size(memory->dtype));
+    } else if (contiguous) {
+        masked_access(e, "llvm.masked.store", value, access.first, active_mask(e, lanes, mask), NULL);
+    } else {
+        masked_access(e, "llvm.masked.scatter", value, lane_addresses(e, memory, access, lanes.width),
+                      active_mask(e, lanes, mask), NULL);
+    }
+}

@@ -1,0 +1,42 @@
+// Addresses of elements, and loading and storing vectors of them.
+#ifndef CPU_MEMORY_H
+#define CPU_MEMORY_H
+
+#include "cpu/flow.h"
+
+// A vector has `width` lanes, a power of two, of which only the first `active` touch memory.
+typedef struct Lanes {
+    int width, active;
+} Lanes;
+
+// The narrowest vector with `count` active lanes.
+static inline Lanes lanes_for(int64_t count) {
+    return (Lanes){round_up_to_power_of_two(count), (int)count};
+}
+
+int element_size(Dtype dtype);
+// As i64. If `overflowed` is not NULL, it is or-ed with whether any step overflowed.
+Code emit_size(Emitter *e, const Size *size, Code *overflowed);
+Code emit_extent(Emitter *e, const Type *type, int axis);
+Code emit_checked(Emitter *e, Elementwise operation, Code a, Code b, Code *overflowed);
+Code emit_limit(Emitter *e, const Limit *limit);
+// A tile's or static ref's shape, bounded by what is demanded of it.
+Extents emit_extents(Emitter *e, const Value *value);
+
+Memory memory_dense(Emitter *e, const Type *type, Code base);
+void memory_bind(Emitter *e, const Value *ref, Memory memory);
+// A constant array of the module.
+Code memory_global(Emitter *e, const Global *global);
+// Of the first lane; no coordinate has `lanes`.
+Code memory_address(Emitter *e, const Memory *memory, const Point *point);
+// The memory of a view, or of a slice, transpose or broadcast of a tile that is in `memory`.
+Memory memory_rearranged(Emitter *e, const Memory *memory, const Op *op);
+// Whether a tile is just a view of some memory; if so stores it.
+bool memory_of_tile(Emitter *e, const Value *tile, Memory *memory);
+
+// Gives a scalar if no coordinate varies and there is no mask. `mask` and `other` may be NULL.
+Code memory_load(Emitter *e, const Memory *memory, const Point *point, Lanes lanes, Code mask, Code other);
+// Lanes are stored in order. If no coordinate varies, there must be one active lane.
+void memory_store(Emitter *e, const Memory *memory, const Point *point, Lanes lanes, Code value, Code mask);
+
+#endif

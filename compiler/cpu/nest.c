@@ -1,0 +1,189 @@
+// The loop nests of stores and scatters.
+#include "cpu/nest.h"
+
+#include "cpu/arithmetic.h"
+
+enum { MAX_SQUARE = 16 }; // the side of the squares that are transposed in registers
+
+Store store_to_ref(Emitter *e, const Value *ref, const Value *value) {
+    return (Store){.to = *memory_of_ref(e, ref),
+                   .value = value,
+                   .extents = emit_extents(e, ref),
+                   .inner_axis = type_inner_axis(value->type)};
+}
+
+static Point source_point(Emitter *e, const Store *store, const Point *point) {
+    Point source = {0};
+    for (int axis = 0; axis < store->extents.rank; axis++)
+        source.at[axis] = coordinate_add(e, store->origin.at[axis], point->at[axis]);
+    return source;
+}
+
+static Code evaluate_stored(Evaluation *evaluation, const Store *store, const Point *point) {
+    Emitter *e = evaluation->emitter;
+    Point source = source_point(e, store, point);
+    return emit_convert(e, evaluate_value(evaluation, store->value, &source), store->value->type->dtype,
+                        store->to.dtype);
+}
+
+static Pieces pieces_along(Emitter *e, const Store *store, int axis, int size) {
+    return pieces_of(e, store->extents.shape[axis], size, store->extents.bounds[axis]);
+}
+
+static void store_rows(Emitter *e, const Store *store, int width) {
+    int inner = store->inner_axis;
+    Point point = {0};
+    Nest nest = nest_begin(e, &store->extents, ~(1U << inner), &point);
+    for (Pieces piece = pieces_along(e, store, inner, width); pieces_next(&piece);) {
+        Evaluation evaluation = evaluation_of(e, lanes_for(piece.count));
+        point.at[inner] = coordinate_moved(piece.at, 0, piece.count > 1);
+        Code value = evaluate_stored(&evaluation, store, &point);
+        Code mask = store->mask ? evaluate_value(&evaluation, store->mask, &point) : NULL;
+        memory_store(e, &store->to, &point, evaluation.lanes, value, mask);
+    }
+    nest_end(e, &nest);
+}
+
+// Reads a square along `across`, and writes it along the destination's rows.
+static void store_square(Emitter *e, const Store *store, Point point, int across, int side, int reads,
+                         int writes) {
+    int inner = store->inner_axis;
+    Coordinate along_inner = point.at[inner], along_across = point.at[across];
+    Evaluation evaluation = evaluation_of(e, (Lanes){side, writes});
+    Code rows[MAX_SQUARE] = {0};
+    point.at[across].step = 1;
+    for (int i = 0; i < side; i++) {
+        point.at[inner] = coordinate_moved(along_inner, i, 0);
+        rows[i] = i < reads ? code_splat(e, evaluate_stored(&evaluation, store, &point), side) : rows[0];
+    }
+    code_transpose(e, rows, side);
+    point.at[inner] = coordinate_moved(along_inner, 0, 1);
+    for (int i = 0; i < writes; i++) {
+        point.at[across] = coordinate_moved(along_across, i, 0);
+        memory_store(e, &store->to, &point, (Lanes){side, reads}, rows[i], NULL);
+    }
+}
+
+static void store_transposed(Emitter *e, const Store *store, int across) {
+    int inner = store->inner_axis,
+        side = (int)least(native_lanes(e, dtype_size(store->to.dtype)), MAX_SQUARE);
+    Point point = {0};
+    Nest nest = nest_begin(e, &store->extents, ~(1U << inner | 1U << across), &point);
+    for (Pieces rows = pieces_along(e, store, across, side); pieces_next(&rows);)
+        for (Pieces columns = pieces_along(e, store, inner, side); pieces_next(&columns);) {
+            point.at[across] = rows.at;
+            point.at[inner] = columns.at;
+            store_square(e, store, point, across, side, (int)columns.count, (int)rows.count);
+        }
+    nest_end(e, &nest);
+}
+
+void emit_store_nest(Emitter *e, const Store *store) {
+    Recipe recipe = recipe_of(e->arena, store->value);
+    int across = recipe_lane_axis(&recipe, store->value);
+    recipe.has_masks |= store->mask != NULL;
+    recipe.widest = (int)greatest(recipe.widest, dtype_size(store->to.dtype));
+    if (!store->mask && store->extents.shape[across] > 1 && store->extents.shape[store->inner_axis] > 1 &&
+        !(recipe.vector_axes >> store->inner_axis & 1))
+        store_transposed(e, store, across);
+    else
+        store_rows(e, store, lanes_of_recipe(e, &recipe));
+}
+
+// Columns that are joined side by side are interleaved in registers.
+static void store_interleaved(Emitter *e, const Op *op, const Store *store, int along) {
+    int count = op->operands.count, axis = op->as.axis, width = native_lanes(e, dtype_size(store->to.dtype));
+    Memory flat = store->to;
+    flat.strides[along] = code_i64(e, 1);
+    Point point = {0};
+    Nest nest = nest_begin(e, &store->extents, ~(1U << axis | 1U << along), &point);
+    for (Pieces piece = pieces_along(e, store, along, width); pieces_next(&piece);) {
+        Evaluation evaluation = evaluation_of(e, lanes_for(piece.count));
+        int lanes = evaluation.lanes.width, picks[MAX_LANES];
+        point.at[along] = coordinate_moved(piece.at, 0, 1);
+        Code all = NULL;
+        for (int i = 0; i < count; i++) {
+            for (int lane = 0; lane < count * lanes; lane++)
+                picks[lane] = lane % count == i ? lane / count : count * lanes + lane;
+            Code column =
+                code_slice(e, evaluate_vector(&evaluation, ir_operand(op, i), &point), 0, 1, count * lanes);
+            all = code_shuffle(e, column, all, picks, count * lanes);
+        }
+        point.at[along] = coordinate_moved(coordinate_scale(e, piece.at, count), 0, 1);
+        memory_store(e, &flat, &point, (Lanes){count * lanes, count * (int)piece.count}, all, NULL);
+    }
+    nest_end(e, &nest);
+}
+
+static void store_concat(Emitter *e, const Op *op, const Store *store) {
+    int axis = op->as.axis, count = op->operands.count, along = type_inner_axis(ir_operand(op, 0)->type);
+    bool are_columns = count <= 4 && along < axis && code_equals(store->to.strides[axis], 1) &&
+                       code_equals(store->to.strides[along], count);
+    for (int i = 0; i < count; i++)
+        are_columns &= ir_operand(op, i)->type->shape[axis] == 1;
+    if (are_columns) {
+        store_interleaved(e, op, store, along);
+        return;
+    }
+    Point start = {0};
+    for (int i = 0; i < count; i++) {
+        Store part = *store;
+        part.value = ir_operand(op, i);
+        part.to.base = memory_address(e, &store->to, &start);
+        part.extents.shape[axis] = part.value->type->shape[axis];
+        part.extents.bounds[axis] = NULL;
+        part.inner_axis = type_inner_axis(part.value->type);
+        emit_store_nest(e, &part);
+        start.at[axis].offset += part.extents.shape[axis];
+    }
+}
+
+void emit_store(Emitter *e, const Store *store) {
+    if (type_is_scalar(store->value->type)) {
+        memory_store(e, &store->to, &store->origin, lanes_for(1), scalar_of(e, store->value),
+                     store->mask ? scalar_of(e, store->mask) : NULL);
+        return;
+    }
+    const Op *op = store->value->op;
+    if (op->opcode == OP_REDUCE || op->opcode == OP_ARGMAX || op->opcode == OP_ARGMIN) {
+        emit_reduction(e, op, &store->to);
+    } else if (op->opcode == OP_CUMSUM) {
+        emit_cumsum(e, op, &store->to);
+    } else if (op->opcode == OP_SORT || op->opcode == OP_ARGSORT) {
+        emit_sort(e, op, &store->to);
+    } else if (op->opcode == OP_CONCAT) {
+        store_concat(e, op, store);
+    } else {
+        const Value *dot = recipe_of(e->arena, store->value).dot;
+        if (dot)
+            emit_dot(e, dot->op, store);
+        else
+            emit_store_nest(e, store);
+    }
+}
+
+// Lanes go along the rows that are scattered. Where the indices pick single elements, one goes at a time.
+void emit_scatter(Emitter *e, const Op *op) {
+    const Value *value = ir_operand(op, 1 + op->as.indexed.count);
+    const Memory *to = memory_of_ref(e, ir_operand(op, 0));
+    Extents extents = emit_extents(e, value);
+    int inner = type_inner_axis(value->type);
+    bool has_rows = inner >= op->as.indexed.axis + ir_operand(op, 1)->type->rank;
+    Point point = {0};
+    Nest nest = nest_begin(e, &extents, ~(1U << inner), &point);
+    int width = has_rows ? native_lanes(e, dtype_size(to->dtype)) : 1;
+    for (Pieces piece = pieces_of(e, extents.shape[inner], width, NULL); pieces_next(&piece);) {
+        Evaluation evaluation = evaluation_of(e, lanes_for(piece.count));
+        point.at[inner] = coordinate_moved(piece.at, 0, piece.count > 1);
+        Code mask = ir_mask(op) ? evaluate_value(&evaluation, ir_mask(op), &point) : NULL;
+        Code code = evaluate_vector(&evaluation, value, &point);
+        Point target = evaluate_indexed(&evaluation, op, &point);
+        if (op->opcode == OP_SCATTER_ADD) {
+            Code old = memory_load(e, to, &target, evaluation.lanes, mask, NULL);
+            code =
+                emit_binary(e, ELEMENTWISE_ADD, to->dtype, code_splat(e, old, evaluation.lanes.width), code);
+        }
+        memory_store(e, to, &target, evaluation.lanes, code, mask);
+    }
+    nest_end(e, &nest);
+}

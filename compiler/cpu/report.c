@@ -1,0 +1,196 @@
+// Turns messages into the runtime's formats, and emits the ops that check and print.
+#include "cpu/report.h"
+
+#include "cpu/arithmetic.h"
+#include "cpu/calls.h"
+#include "cpu/evaluate.h"
+#include "ir/fault.h"
+
+static Code span_text(Emitter *e, Span span, void (*print)(Text *, Span), const char *otherwise) {
+    Text text = {.arena = e->arena};
+    if (span.file)
+        print(&text, span);
+    return code_string(e, span.file ? text_string(&text) : otherwise);
+}
+
+static Code report_position(Emitter *e, Span span) {
+    return span_text(e, span, source_print_position, "tilec");
+}
+
+static Code report_excerpt(Emitter *e, Span span) {
+    return span_text(e, span, source_print_excerpt, "");
+}
+
+Code report_site(Emitter *e, Span span, const char *name) {
+    Code fields[] = {report_position(e, span), report_excerpt(e, span),
+                     name ? code_string(e, name) : LLVMConstNull(e->pointer)};
+    return code_private_constant(e, LLVMConstStructInContext(e->llvm, fields, COUNT_OF(fields), false),
+                                 "site");
+}
+
+// A runtime format and the words for its holes.
+typedef struct Report {
+    Emitter *emitter;
+    Text format;
+    Codes words;
+} Report;
+
+static void add_word(Report *report, const char *hole, Code word) {
+    text_add(&report->format, hole);
+    VEC_PUSH(report->emitter->arena, &report->words, word);
+}
+
+// Copies a message up to its next hole; returns what follows that, or NULL at the end.
+static const char *add_until_hole(Report *report, const char *message) {
+    for (; *message; message++) {
+        if (message[0] == '{' && message[1] == '}')
+            return message + 2;
+        message += (message[0] == '{' || message[0] == '}') && message[1] == message[0];
+        text_append(&report->format, message, 1);
+        text_add(&report->format, *message == '%' ? "%" : "");
+    }
+    return NULL;
+}
+
+static void add_message(Report *report, const char *message, int count, const Hole *holes) {
+    Emitter *e = report->emitter;
+    for (int i = 0; (message = add_until_hole(report, message)) && i < count; i++) {
+        Dtype dtype = holes[i].dtype;
+        bool is_real = dtype_is_float(dtype);
+        add_word(report,
+                 is_real                  ? "%f"
+                 : dtype_is_signed(dtype) ? "%d"
+                                          : "%u",
+                 emit_convert(e, holes[i].code, dtype, is_real ? DTYPE_F64 : DTYPE_I64));
+    }
+}
+
+static Hole *holes_of(Emitter *e, int count, Value *const *values) {
+    Hole *holes = ARENA_ARRAY(e->arena, Hole, count);
+    for (int i = 0; i < count; i++)
+        holes[i] = (Hole){scalar_of(e, values[i]), values[i]->type->dtype};
+    return holes;
+}
+
+static int status_of(const char *code) {
+    static const char *const CODES[] = {[TILE_ERROR_SHAPE] = "shape",
+                                        [TILE_ERROR_ALIAS] = "alias",
+                                        [TILE_ERROR_BOUNDS] = "bounds",
+                                        [TILE_ERROR_DEADLOCK] = "deadlock",
+                                        [TILE_ERROR_SEMAPHORE_LEAK] = "semaphore-leak",
+                                        [TILE_ERROR_ARGUMENT] = "unsupported"};
+    for (int status = 0; status < COUNT_OF(CODES); status++)
+        if (CODES[status] && strcmp(CODES[status], code) == 0)
+            return status;
+    return TILE_ERROR_ASSERT;
+}
+
+static void fault(Emitter *e, Code position, Code excerpt, const Region *region, Message message, int count,
+                  const Hole *holes) {
+    Report report = {.emitter = e, .format.arena = e->arena};
+    add_word(&report, "%s: error: ", position);
+    add_message(&report, message.format, count, holes);
+    add_message(&report, arena_format(e->arena, " [%s]\n", message.code), 0, NULL);
+    add_word(&report, "%s", excerpt);
+    Values indices = {0};
+    const char *step = region ? fault_grid_step(e->arena, region, &indices) : "";
+    if (*step)
+        add_message(&report, arena_format(e->arena, "note: at grid step %s", step), indices.count,
+                    holes_of(e, indices.count, indices.items));
+    frame_return(e, code_call_named(e, "tile_rt_fault", e->i64,
+                                    CODE_LIST(code_i64(e, status_of(message.code)),
+                                              code_string(e, text_string(&report.format)),
+                                              frame_words(e, report.words.count, report.words.items))));
+}
+
+void report_fault_if(Emitter *e, Code failed, Span span, const Region *region, Message message, int count,
+                     const Hole *holes) {
+    if (code_equals(failed, 0))
+        return;
+    LLVMBasicBlockRef after = flow_if_unlikely(e, failed);
+    fault(e, report_position(e, span), report_excerpt(e, span), region, message, count, holes);
+    LLVMPositionBuilderAtEnd(e->builder, after);
+}
+
+void report_fault_at_site_if(Emitter *e, Code failed, Code site, const Region *region, Message message,
+                             int count, const Hole *holes) {
+    LLVMBasicBlockRef after = flow_if_unlikely(e, failed);
+    Code position = code_load(e, e->pointer, code_byte_offset(e, site, offsetof(TileSite, position)));
+    fault(e, position, code_load(e, e->pointer, code_byte_offset(e, site, offsetof(TileSite, excerpt))),
+          region, message, count, holes);
+    LLVMPositionBuilderAtEnd(e->builder, after);
+}
+
+static void check_starts(Evaluation *evaluation, const Op *op, const Point *point) {
+    Emitter *e = evaluation->emitter;
+    Code extent = scalar_of(e, ir_operand(op, 1)),
+         start = evaluate_value(evaluation, ir_operand(op, 0), point);
+    Code mask = ir_mask(op) ? evaluate_value(evaluation, ir_mask(op), point) : LLVMConstAllOnes(e->i1);
+    int lanes = (int)greatest(code_lanes(start), code_lanes(mask));
+    // How many starts are allowed. A negative one compares as too large.
+    Code room = code_add_integer(e, code_resize(e, extent, e->i64, true), 1 - op->as.message.reach);
+    room = code_resize(e, code_maximum(e, room, code_i64(e, 0)), e->i32, false);
+    start = code_splat(e, start, lanes);
+    Code outside = code_and(e, code_compare(e, LLVMIntUGE, start, code_splat(e, room, lanes)),
+                            code_splat(e, mask, lanes));
+    if (!lanes) {
+        report_fault_if(e, outside, op->span, op->parent, op->as.message, 2,
+                        (Hole[]){{start, DTYPE_I32}, {extent, DTYPE_I32}});
+        return;
+    }
+    outside = code_and(e, outside, code_lane_mask(e, lanes, evaluation->lanes.active));
+    LLVMBasicBlockRef after = flow_if_unlikely(e, code_any(e, outside));
+    Code bits = LLVMBuildBitCast(e->builder, outside, LLVMIntTypeInContext(e->llvm, (unsigned)lanes), "");
+    Code first = LLVMBuildExtractElement(
+        e->builder, start, code_intrinsic(e, "llvm.cttz", CODE_LIST(bits, LLVMConstNull(e->i1))), "");
+    fault(e, report_position(e, op->span), report_excerpt(e, op->span), op->parent, op->as.message, 2,
+          (Hole[]){{first, DTYPE_I32}, {extent, DTYPE_I32}});
+    LLVMPositionBuilderAtEnd(e->builder, after);
+}
+
+void emit_bounds(Emitter *e, const Op *op) {
+    const Value *start = ir_operand(op, 0);
+    Point point = {0};
+    if (type_is_scalar(start->type)) {
+        Evaluation evaluation = evaluation_of(e, lanes_for(1));
+        check_starts(&evaluation, op, &point);
+        return;
+    }
+    Extents extents = emit_extents(e, start);
+    int inner = type_inner_axis(start->type);
+    Nest nest = nest_begin(e, &extents, ~(1U << inner), &point);
+    for (Pieces piece = pieces_of(e, extents.shape[inner], native_lanes(e, 4), NULL); pieces_next(&piece);) {
+        Evaluation evaluation = evaluation_of(e, lanes_for(piece.count));
+        point.at[inner] = coordinate_moved(piece.at, 0, 1);
+        check_starts(&evaluation, op, &point);
+    }
+    nest_end(e, &nest);
+}
+
+void emit_check(Emitter *e, const Op *op) {
+    int count = op->operands.count - 1;
+    report_fault_if(e, code_not(e, scalar_of(e, ir_operand(op, 0))), op->span, op->parent, op->as.message,
+                    count, holes_of(e, count, op->operands.items + 1));
+}
+
+// A tile that is printed is always dense in memory.
+void emit_print(Emitter *e, const Op *op) {
+    Report report = {.emitter = e, .format.arena = e->arena};
+    const char *message = op->as.message.format;
+    for (int i = 0; (message = add_until_hole(&report, message)) && i < op->operands.count; i++) {
+        const Value *value = ir_operand(op, i);
+        Memory memory;
+        if (!memory_of_tile(e, value, &memory)) {
+            memory = memory_dense(e, value->type, frame_variable(e, e->i64));
+            memory_store(e, &memory, &(Point){0}, lanes_for(1), scalar_of(e, value), NULL);
+        }
+        add_word(&report, "%a", code_i64(e, value->type->dtype));
+        add_word(&report, "", code_i64(e, value->type->rank));
+        for (int axis = 0; axis < value->type->rank; axis++)
+            add_word(&report, "", code_i64(e, value->type->shape[axis]));
+        add_word(&report, "", memory.base);
+    }
+    code_call_named(e, "tile_rt_print", NULL,
+                    CODE_LIST(code_string(e, text_string(&report.format)),
+                              frame_words(e, report.words.count, report.words.items)));
+}

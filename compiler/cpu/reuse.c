@@ -1,0 +1,148 @@
+// Keeps packed panels from step to step. The n-th time that a product runs within a pass of some loop, it
+// looks in its n-th slot, and finds its panels there if they came from the same place in the same read-only
+// operand. Tags make that safe; which loop to count in is only a guess at what will be found.
+#include "cpu/frame.h"
+#include "cpu/product.h"
+
+enum {
+    MAX_SLOTS = 32,
+    PRODUCT_BYTES = 4 << 20, // that one product keeps
+    FRAME_BYTES = 16 << 20,  // that all products of one thread keep
+    SEARCH_STEPS = 256,
+};
+
+const Op *underlying_load(const Value *tile) {
+    for (const Op *op = tile->op; type_is_tile(ir_result(op)->type); op = ir_operand(op, 0)->op) {
+        if (op->opcode == OP_LOAD)
+            return ir_mask(op) ? NULL : op;
+        bool is_unary = op->opcode == OP_ELEMENTWISE ? op->operands.count == 1 : op_rearranges(op);
+        if (!is_unary || op->opcode == OP_SLICE || !type_is_tile(ir_operand(op, 0)->type))
+            break;
+    }
+    return NULL;
+}
+
+typedef struct Search {
+    const Value *index;
+    bool is_parallel;
+    int steps;
+} Search;
+
+static bool depends(Search *search, const Value *value) {
+    const Op *op = value->op, *owner = op ? NULL : value->region->parent;
+    if (value == search->index || ++search->steps > SEARCH_STEPS)
+        return true;
+    if (owner && owner->opcode == OP_GRID && value->type->is_ref) {
+        int binding = value->index - owner->as.grid->axis_count;
+        const Region *map = owner->as.grid->bindings.items[binding].index_map;
+        op = map ? map->last : NULL;
+        if (depends(search, ir_grid_source(owner, binding)))
+            return true;
+    } else if (!op) {
+        // An index map's argument stands for the grid's; what a loop carries changes with its index.
+        return owner && owner == search->index->region->parent &&
+               (owner->opcode != OP_GRID || value->index == search->index->index);
+    }
+    // A clamp such as minimum(i, j) mostly follows the sequential index.
+    bool needs_all = op && search->is_parallel && op->opcode == OP_ELEMENTWISE &&
+                     op->as.elementwise.operation == ELEMENTWISE_MIN;
+    for (int i = 0; op && i < op->operands.count; i++)
+        if (depends(search, ir_operand(op, i)) != needs_all)
+            return !needs_all;
+    return needs_all;
+}
+
+static bool moves_with(const Value *ref, const Value *index) {
+    const Op *owner = index->region->parent;
+    Search search = {index, owner->opcode == OP_GRID && index->index < owner->as.grid->parallel_count, 0};
+    return depends(&search, ref);
+}
+
+// The ref that a product's right operand comes from, if it never changes.
+static const Value *constant_source(const Emitter *e, const Value *right) {
+    const Op *load = underlying_load(right);
+    if (!load || !survey_is_constant(e->plan->survey, storage_of(ir_operand(load, 0))))
+        return NULL;
+    return ir_operand(load, 0);
+}
+
+void order_parallel_axes(const Emitter *e, const Op *grid, int order[LIMIT_RANK]) {
+    const Survey *survey = e->plan->survey;
+    const Value *largest = NULL;
+    for (int at = survey_position(survey, grid); at <= survey_end(survey, grid); at++) {
+        const Op *op = survey->ops.items[at];
+        const Value *source = op->opcode == OP_DOT ? constant_source(e, ir_operand(op, 1)) : NULL;
+        if (source && (!largest || type_count(source->type) > type_count(largest->type)))
+            largest = source;
+    }
+    for (int count = 0, moving = 1; moving >= 0; moving--)
+        for (int axis = 0; axis < grid->as.grid->parallel_count; axis++)
+            if ((largest && moves_with(largest, ir_grid_body(grid)->arguments.items[axis])) == moving)
+                order[count++] = axis;
+}
+
+// The innermost loop that comes back to the same source, and how many sources each of its passes may see.
+static const OpenLoop *loop_with_reuse(const Frame *frame, const Value *source, int64_t *slots) {
+    for (int i = frame->loops.count - 1; i >= 0; i--) {
+        const OpenLoop *loop = &frame->loops.items[i];
+        if (loop->trips != 1 && !moves_with(source, loop->index))
+            return loop;
+        *slots = least(*slots * (loop->trips ? loop->trips : MAX_SLOTS), MAX_SLOTS);
+    }
+    return NULL;
+}
+
+static Code next_slot(Emitter *e, const OpenLoop *loop, int64_t slots) {
+    Code counter = frame_variable(e, e->i64);
+    LLVMBasicBlockRef current = frame_visit(e, loop->start, LLVMGetBasicBlockTerminator(loop->start));
+    code_store(e, code_i64(e, 0), counter);
+    frame_visit(e, current, NULL);
+    Code slot = frame_read(e, counter);
+    code_store(e, code_minimum(e, code_add_integer(e, slot, 1), code_i64(e, slots - 1)), counter);
+    return slot;
+}
+
+// All that the packed panels depend on. It is never all zeros, as a fresh tag is.
+static Codes key_of(const Product *product, const Memory *memory, Code batch) {
+    Emitter *e = product->emitter;
+    Codes key = {0};
+    Code parts[] = {code_cast(e, LLVMPtrToInt, memory->base, e->i64), batch, product->column_bound,
+                    product->depth_bound};
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        if (parts[i] && !LLVMIsAConstantInt(parts[i]))
+            VEC_PUSH(e->arena, &key, parts[i]);
+    for (const Origin *origin = memory->origin; origin; origin = origin->outer) {
+        VEC_PUSH(e->arena, &key, origin->array);
+        VEC_PUSH(e->arena, &key, origin->place);
+    }
+    return key;
+}
+
+Panels panels_find(const Product *product, const Point *at, int64_t bytes) {
+    Emitter *e = product->emitter;
+    const Value *source = constant_source(e, product->right);
+    int64_t slots = 1, room = least(PRODUCT_BYTES, FRAME_BYTES - e->frame->area_bytes[AREA_LASTING]) / bytes;
+    Code batch = code_i64(e, 0);
+    for (int axis = 0; axis < product->row_axis; axis++)
+        if (at->at[axis].base) {
+            int64_t extent = product->right->type->shape[axis];
+            batch = code_add(e, code_mul(e, batch, code_i64(e, extent)), at->at[axis].base);
+            slots = least(slots * extent, MAX_SLOTS);
+        }
+    const OpenLoop *loop =
+        source && e->options->optimization ? loop_with_reuse(e->frame, source, &slots) : NULL;
+    if (!loop || room < 1)
+        return (Panels){0};
+    slots = least(slots, room);
+
+    Codes key = key_of(product, memory_of_ref(e, source), batch);
+    int64_t tag_bytes = key.count * INT64_C(8);
+    Code slot = next_slot(e, loop, slots), is_stale = LLVMConstNull(e->i1);
+    Code tag = code_advance(e, frame_allocate_in(e, AREA_ZEROED, slots * tag_bytes), slot, tag_bytes);
+    for (int i = 0; i < key.count; i++) {
+        is_stale = code_or(e, is_stale, code_compare(e, LLVMIntNE, code_load_word(e, tag, i), key.items[i]));
+        code_store_word(e, key.items[i], tag, i);
+    }
+    return (Panels){code_advance(e, frame_allocate_in(e, AREA_LASTING, slots * bytes), slot, bytes),
+                    is_stale};
+}

@@ -1,0 +1,82 @@
+// The heavy ops that keep their shape: cumsum, sort and argsort.
+#include "cpu/arithmetic.h"
+#include "cpu/calls.h"
+#include "cpu/frame.h"
+#include "cpu/nest.h"
+
+// Each lane becomes the sum of itself and those before it, in log2(lanes) steps.
+static Code scan_lanes(Emitter *e, Dtype dtype, Code vector) {
+    int lanes = code_lanes(vector), picks[MAX_LANES];
+    for (int distance = 1; distance < lanes; distance *= 2) {
+        for (int lane = 0; lane < lanes; lane++)
+            picks[lane] = lane < distance ? lanes : lane - distance;
+        vector = emit_binary(e, ELEMENTWISE_ADD, dtype, vector, code_shuffle(e, vector, NULL, picks, lanes));
+    }
+    return vector;
+}
+
+static void scan_along_lanes(Emitter *e, const Value *operand, const Memory *to, Point point, int axis) {
+    int width = native_lanes(e, dtype_size(to->dtype));
+    Code carry = frame_variable_of(e, code_splat(e, LLVMConstNull(code_type(e, to->dtype)), width));
+    for (Pieces piece = pieces_of(e, operand->type->shape[axis], width, NULL); pieces_next(&piece);) {
+        Evaluation evaluation = evaluation_of(e, (Lanes){width, (int)piece.count});
+        point.at[axis] = coordinate_moved(piece.at, 0, 1);
+        Code sums = scan_lanes(e, to->dtype, evaluate_vector(&evaluation, operand, &point)),
+             before = frame_read(e, carry);
+        memory_store(e, to, &point, evaluation.lanes,
+                     emit_binary(e, ELEMENTWISE_ADD, to->dtype, before, sums), NULL);
+        code_store(
+            e, emit_binary(e, ELEMENTWISE_ADD, to->dtype, before, code_slice(e, sums, width - 1, 0, width)),
+            carry);
+    }
+}
+
+static void scan_across_lanes(Emitter *e, const Value *operand, const Memory *to, Point point, int axis,
+                              int inner) {
+    Recipe recipe = recipe_of(e->arena, operand);
+    for (Pieces piece = pieces_of(e, operand->type->shape[inner], lanes_of_recipe(e, &recipe), NULL);
+         pieces_next(&piece);) {
+        Evaluation evaluation = evaluation_of(e, lanes_for(piece.count));
+        Code sum = frame_variable_of(
+            e, code_splat(e, LLVMConstNull(code_type(e, to->dtype)), evaluation.lanes.width));
+        Loop loop = loop_begin(e, code_i64(e, 0), code_i64(e, operand->type->shape[axis]), 1);
+        point.at[inner] = coordinate_moved(piece.at, 0, 1);
+        point.at[axis] = coordinate_of(e, loop.index);
+        Code next = evaluate_vector(&evaluation, operand, &point);
+        next = emit_binary(e, ELEMENTWISE_ADD, to->dtype, frame_read(e, sum), next);
+        code_store(e, next, sum);
+        memory_store(e, to, &point, evaluation.lanes, next, NULL);
+        loop_end(e, &loop);
+    }
+}
+
+void emit_cumsum(Emitter *e, const Op *op, const Memory *to) {
+    const Value *operand = ir_operand(op, 0);
+    int axis = op->as.axis, inner = type_inner_axis(operand->type);
+    Extents extents = emit_extents(e, operand);
+    Point point = {0};
+    Nest nest = nest_begin(e, &extents, ~(1U << axis | 1U << inner), &point);
+    if (axis == inner)
+        scan_along_lanes(e, operand, to, point, axis);
+    else
+        scan_across_lanes(e, operand, to, point, axis, inner);
+    nest_end(e, &nest);
+}
+
+// The operand is always in memory.
+void emit_sort(Emitter *e, const Op *op, const Memory *to) {
+    const Value *operand = ir_operand(op, 0);
+    int axis = op->as.axis;
+    Extents extents = emit_extents(e, operand);
+    Memory from;
+    memory_of_tile(e, operand, &from);
+    Code work = frame_allocate_temporary(e, extents.shape[axis] * TILE_SORT_WORK_BYTES);
+    Point point = {0};
+    Nest nest = nest_begin(e, &extents, ~(1U << axis), &point);
+    code_call_named(e, "tile_rt_sort", NULL,
+                    CODE_LIST(code_i64(e, from.dtype), code_i64(e, extents.shape[axis]),
+                              memory_address(e, &from, &point), from.strides[axis],
+                              memory_address(e, to, &point), to->strides[axis],
+                              code_i64(e, op->opcode == OP_ARGSORT), work));
+    nest_end(e, &nest);
+}

@@ -1,0 +1,44 @@
+// Facts about one function's IR: the order of its ops, who uses each value, and where memory is written.
+// An edit makes them stale.
+#ifndef CPU_SURVEY_H
+#define CPU_SURVEY_H
+
+#include "ir/ir.h"
+
+typedef VEC(Op *) Ops;
+typedef VEC(int) Positions;
+
+typedef struct Survey {
+    Arena *arena;
+    const Func *func;
+    Ops ops; // in order, an op before those in its regions; an op's position is its index here
+    Map extents, users, writes;
+    Positions syncs;
+} Survey;
+
+Survey *survey_function(Arena *arena, const Func *func);
+int survey_position(const Survey *survey, const Op *op);
+// The position of the last op inside `op`, or its own.
+int survey_end(const Survey *survey, const Op *op);
+// In order, and once for each operand that it is.
+Ops survey_users(const Survey *survey, const Value *value);
+// Where `op` has last run for one definition of `value`: at the end of the outermost loop between the two.
+int survey_reach(const Survey *survey, const Value *value, const Op *op);
+// Whether a storage may change after position `from`, up to and including `to`.
+bool survey_is_written(const Survey *survey, const Value *storage, int from, int to);
+// Whether a storage keeps its contents for the whole of a call.
+bool survey_is_constant(const Survey *survey, const Value *storage);
+void survey_replace(const Survey *survey, const Value *old, Value *new_value);
+
+// The operand or scratch that a ref is part of. Refs with different storages do not overlap.
+Value *storage_of(const Value *ref);
+// The ref that a store, scatter, fill or copy writes, or NULL.
+Value *written_ref(const Op *op);
+// Whether two refs are certainly the same elements in the same order.
+bool same_ref(const Value *a, const Value *b);
+// The grid op whose block or scratch `ref` is, or NULL; stores the binding's number.
+Op *binding_of(const Value *ref, int *binding);
+// The outermost loop or grid that holds `op` but not the definition of `value`, or NULL.
+Op *loop_between(const Value *value, const Op *op);
+
+#endif
