@@ -97,8 +97,8 @@ const TileEntry *tile_object_find(const TileObject *object, const char *name);
 /* Receives a warning of a call: its code, such as "unwritten-output", and its whole text. */
 typedef void (*TileWarn)(void *user, const char *code, const char *text);
 
-/* Runs an entry on the calling thread. `dims` has a value for each dim and `arrays` a pointer for each operand,
- * a rank-0 scalar included; arrays are dense and row-major. `warn` may be NULL. */
+/* Runs an entry on the calling thread. `dims` has a value for each dim and `arrays` a pointer for each
+ * operand, a rank-0 scalar included; arrays are dense and row-major. `warn` may be NULL. */
 int tile_entry_call(const TileEntry *entry, const int64_t *dims, void *const *arrays, TileWarn warn,
                     void *user);
 

@@ -3,6 +3,7 @@
 #define SIM_SIM_H
 
 #include "io/call.h"
+#include "sim/layout.h"
 #include "tilert.h"
 
 // For binding a command's words. It lasts as long as the object.
@@ -20,18 +21,18 @@ typedef enum Unit { UNIT_SCALAR, UNIT_VECTOR, UNIT_XLU, UNIT_MXU, UNIT_DMA } Uni
 
 enum { UNIT_COUNT = UNIT_DMA + 1 };
 
-// Time spent on one source position, by all cores and units together.
-typedef struct SimCost {
-    int position; // in the object
-    double seconds;
-} SimCost;
+// A buffer at its largest; zeroed if it was never used.
+typedef struct SimBuffer {
+    int64_t bytes, data_bytes; // with and without padding
+    Layout layout;
+} SimBuffer;
 
 typedef struct SimEstimate {
     double seconds;
     const char *bound;       // "mxu", "hbm", "vector", "xlu", "scalar" or "step-overhead"
     double busy[UNIT_COUNT]; // seconds, on the core where that unit is busiest
     double step_overhead;    // likewise
-    int cores;               // the most that ran at once
+    int cores;               // that had work
     int64_t steps;
     double flops;             // of products
     double mxu_flops;         // the same, padded to whole MXU passes
@@ -42,8 +43,8 @@ typedef struct SimEstimate {
     int64_t vmem_bytes, smem_bytes; // the peak on one core
     int64_t guesses;                // branches on data that was not given
     // Owned by the estimate.
-    SimCost *costs;                            // one for each position of the object
-    int64_t *buffer_bytes, *buffer_data_bytes; // for each of the entry's buffers: with and without padding
+    double *seconds_at; // for each position of the object: the time of all cores and units together
+    SimBuffer *buffers; // one for each of the entry's
 } SimEstimate;
 
 // Times a call without running its tile arithmetic, unless that steers it and its inputs are all there. An

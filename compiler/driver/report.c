@@ -1,0 +1,285 @@
+// `tilec report`: the simulator's estimate, as a table or as JSON.
+#include "driver/report.h"
+
+#include "io/file.h"
+#include "sim/object.h"
+#include "support/diag.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { LINES_SHOWN = 5, STATUS_BAD_FILE = 2, STATUS_FAULT = 3 };
+
+static const char *const UNIT_NAMES[UNIT_COUNT] = {"scalar", "vector", "xlu", "mxu", "dma"};
+
+typedef struct LineCost {
+    const SourcePosition *position;
+    double seconds;
+} LineCost;
+
+typedef struct Report {
+    Arena *arena;
+    const Entry *entry;
+    const SimEstimate *estimate;
+    VEC(LineCost) lines;                  // the costliest first
+    int64_t on_chip_bytes, padding_bytes; // of all the buffers in VMEM but the temporaries
+    int64_t temporaries, largest_temporary;
+    Text text;
+} Report;
+
+static int compare_lines(const void *left, const void *right) {
+    const SourcePosition *a = ((const LineCost *)left)->position, *b = ((const LineCost *)right)->position;
+    return a->file != b->file   ? a->file - b->file
+           : a->line != b->line ? a->line - b->line
+                                : (a > b) - (a < b);
+}
+
+static int compare_costs(const void *left, const void *right) {
+    const LineCost *a = left, *b = right;
+    return a->seconds != b->seconds ? (a->seconds < b->seconds ? 1 : -1) : compare_lines(left, right);
+}
+
+static void total_lines(Report *report) {
+    const Object *object = report->entry->object;
+    LineCost *costs = ARENA_ARRAY(report->arena, LineCost, object->position_count);
+    for (int i = 0; i < object->position_count; i++)
+        costs[i] = (LineCost){&object->positions[i], report->estimate->seconds_at[i]};
+    qsort(costs, (size_t)object->position_count, sizeof *costs, compare_lines);
+    for (const LineCost *cost = costs; cost < costs + object->position_count; cost++) {
+        LineCost *last = report->lines.count ? &report->lines.items[report->lines.count - 1] : NULL;
+        if (last && last->position->file == cost->position->file &&
+            last->position->line == cost->position->line)
+            last->seconds += cost->seconds;
+        else if (cost->seconds > 0 && cost->position->line)
+            VEC_PUSH(report->arena, &report->lines, *cost);
+    }
+    if (report->lines.count)
+        qsort(report->lines.items, (size_t)report->lines.count, sizeof(LineCost), compare_costs);
+}
+
+// The memory that the user declared or that holds their operands, if it was ever in use.
+static bool is_listed(const Report *report, int index) {
+    const Buffer *buffer = &report->entry->buffers[index];
+    return buffer->kind >= BUFFER_SCRATCH && buffer->kind <= BUFFER_OUT_BLOCK &&
+           buffer->memory != MEMORY_SEMAPHORE && report->estimate->buffers[index].bytes > 0;
+}
+
+static void total_memory(Report *report) {
+    for (int i = 0; i < report->entry->buffer_count; i++) {
+        const SimBuffer *used = &report->estimate->buffers[i];
+        if (report->entry->buffers[i].kind == BUFFER_TEMPORARY && used->bytes) {
+            report->temporaries++;
+            report->largest_temporary =
+                used->bytes > report->largest_temporary ? used->bytes : report->largest_temporary;
+        } else if (is_listed(report, i) && report->entry->buffers[i].memory == MEMORY_VMEM) {
+            report->on_chip_bytes += used->bytes;
+            report->padding_bytes += used->bytes - used->data_bytes;
+        }
+    }
+}
+
+static double share(double part, double whole) {
+    return whole > 0 ? part / whole : 0;
+}
+
+static const char *shape_text(const Report *report, const Layout *layout) {
+    Text text = {.arena = report->arena};
+    for (int axis = 0; axis < layout->rank; axis++)
+        text_format(&text, "%s%" PRId64, axis ? ", " : "", layout->shape[axis]);
+    return arena_format(report->arena, "[%s]", text_string(&text));
+}
+
+// Three digits or so, in the unit that suits.
+static const char *scaled(const Report *report, double value, double base, const char *const units[5]) {
+    int unit = 0;
+    for (; unit < 4 && value >= base; unit++)
+        value /= base;
+    return arena_format(report->arena, "%.*f %s",
+                        value >= 100 || value == (int)value ? 0
+                        : value >= 10                       ? 1
+                                                            : 2,
+                        value, units[unit]);
+}
+
+static const char *bytes_text(const Report *report, double bytes) {
+    return scaled(report, bytes, 1024, (const char *[]){"B", "KiB", "MiB", "GiB", "TiB"});
+}
+
+static const char *time_text(const Report *report, double seconds) {
+    return scaled(report, seconds * 1e9, 1000, (const char *[]){"ns", "us", "ms", "s", "ks"});
+}
+
+static const char *flops_text(const Report *report, double flops) {
+    return scaled(report, flops, 1000, (const char *[]){"FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"});
+}
+
+static void print_summary(Report *report) {
+    const SimEstimate *estimate = report->estimate;
+    const Object *object = report->entry->object;
+    Text *out = &report->text;
+    double traffic = estimate->hbm_read_bytes + estimate->hbm_written_bytes;
+    text_format(out, "%s on %s: %s, bound by %s\n\n", report->entry->name, object->chip->name,
+                time_text(report, estimate->seconds), estimate->bound);
+    text_format(out, "steps      %" PRId64 " on %d core%s\n", estimate->steps, estimate->cores,
+                estimate->cores == 1 ? "" : "s");
+    if (estimate->flops > 0)
+        text_format(out, "products   %s at %s/s; padding is %.0f%% of the MXU's work\n",
+                    flops_text(report, estimate->flops),
+                    flops_text(report, share(estimate->flops, estimate->seconds)),
+                    100 * (1 - share(estimate->flops, estimate->mxu_flops)));
+    text_format(out, "hbm        %s read and %s written, at %.0f of %.0f GB/s\n",
+                bytes_text(report, estimate->hbm_read_bytes), bytes_text(report, estimate->hbm_written_bytes),
+                share(traffic, estimate->seconds) / 1e9, object->chip->hbm_rate / 1e9);
+    text_format(out, "vmem       %s of %s at the peak; padding is %.0f%% of the buffers\n",
+                bytes_text(report, (double)estimate->vmem_bytes),
+                bytes_text(report, (double)object->vmem_limit),
+                100 * share((double)report->padding_bytes, (double)report->on_chip_bytes));
+    text_format(out, "smem       %s of %s\n", bytes_text(report, (double)estimate->smem_bytes),
+                bytes_text(report, CHIP_SMEM_BYTES));
+    text_format(out, "relayouts  %" PRId64 ", moving %s\n", estimate->relayouts,
+                bytes_text(report, estimate->relayout_bytes));
+}
+
+static void print_units(Report *report) {
+    const SimEstimate *estimate = report->estimate;
+    text_format(&report->text, "\n%-14s %10s\n", "unit", "busy");
+    for (int unit = 0; unit <= UNIT_COUNT; unit++) {
+        double seconds = unit < UNIT_COUNT ? estimate->busy[unit] : estimate->step_overhead;
+        text_format(&report->text, "%-14s %10s %4.0f%%\n",
+                    unit < UNIT_COUNT ? UNIT_NAMES[unit] : "step-overhead", time_text(report, seconds),
+                    100 * share(seconds, estimate->seconds));
+    }
+}
+
+static void print_buffers(Report *report) {
+    text_format(&report->text, "\n%-14s %-5s %-26s %-9s %10s %8s\n", "buffer", "space", "shape", "tiling",
+                "size", "padding");
+    for (int i = 0; i < report->entry->buffer_count; i++) {
+        const Buffer *buffer = &report->entry->buffers[i];
+        const SimBuffer *used = &report->estimate->buffers[i];
+        if (!is_listed(report, i))
+            continue;
+        const char *shape = arena_format(report->arena, "%s%s%s", buffer->slots == 2 ? "2 x " : "",
+                                         dtype_name(buffer->dtype), shape_text(report, &used->layout));
+        const char *tiling =
+            buffer->lanes ? arena_format(report->arena, "(%d, %d)", buffer->sublanes, buffer->lanes) : "";
+        text_format(&report->text, "%-14s %-5s %-26s %-9s %10s %7.0f%%\n", buffer->name,
+                    memory_name(buffer->memory), shape, tiling, bytes_text(report, (double)used->bytes),
+                    100 * (1 - share((double)used->data_bytes, (double)used->bytes)));
+    }
+    if (report->temporaries)
+        text_format(&report->text, "and %" PRId64 " temporar%s in vmem, of up to %s\n", report->temporaries,
+                    report->temporaries == 1 ? "y" : "ies",
+                    bytes_text(report, (double)report->largest_temporary));
+}
+
+static void print_lines(Report *report) {
+    text_add(&report->text, "\ncostliest lines, over all units and cores\n");
+    for (int i = 0; i < report->lines.count && i < LINES_SHOWN; i++) {
+        const SourcePosition *position = report->lines.items[i].position;
+        const char *source = position->excerpt + strcspn(position->excerpt, "|");
+        source += strspn(source, "| ");
+        text_format(&report->text, "%10s  %s:%d  %.*s\n", time_text(report, report->lines.items[i].seconds),
+                    report->entry->object->files[position->file], position->line, (int)strcspn(source, "\n"),
+                    source);
+    }
+}
+
+static void print_json_lists(Report *report) {
+    Text *out = &report->text;
+    text_add(out, " \"buffers\": [");
+    for (int i = 0, listed = 0; i < report->entry->buffer_count; i++) {
+        const Buffer *buffer = &report->entry->buffers[i];
+        const SimBuffer *used = &report->estimate->buffers[i];
+        if (!is_listed(report, i))
+            continue;
+        text_add(out, listed++ ? ",\n  {\"name\": " : "\n  {\"name\": ");
+        diag_print_json_string(out, buffer->name);
+        text_format(
+            out,
+            ", \"space\": \"%s\", \"dtype\": \"%s\", \"shape\": %s, \"slots\": %d, \"bytes\": %" PRId64
+            ", \"padding_bytes\": %" PRId64 "}",
+            memory_name(buffer->memory), dtype_name(buffer->dtype), shape_text(report, &used->layout),
+            buffer->slots, used->bytes, used->bytes - used->data_bytes);
+    }
+    text_add(out, "],\n \"lines\": [");
+    for (int i = 0; i < report->lines.count; i++) {
+        const LineCost *line = &report->lines.items[i];
+        text_add(out, i ? ",\n  {\"file\": " : "\n  {\"file\": ");
+        diag_print_json_string(out, report->entry->object->files[line->position->file]);
+        text_format(out, ", \"line\": %d, \"seconds\": %.6g}", line->position->line, line->seconds);
+    }
+    text_add(out, "]");
+}
+
+static void print_json(Report *report) {
+    const SimEstimate *estimate = report->estimate;
+    Text *out = &report->text;
+    text_add(out, "{\"entry\": ");
+    diag_print_json_string(out, report->entry->name);
+    text_format(out, ", \"chip\": \"%s\", \"cores\": %d, \"guesses\": %" PRId64 ",\n",
+                report->entry->object->chip->name, estimate->cores, estimate->guesses);
+    text_format(out,
+                " \"seconds\": %.6g, \"steps\": %" PRId64
+                ", \"flops\": %.0f, \"hbm_bytes\": %.0f, \"vmem_bytes\": %" PRId64 ", \"bound\": \"%s\",\n",
+                estimate->seconds, estimate->steps, estimate->flops,
+                estimate->hbm_read_bytes + estimate->hbm_written_bytes, estimate->vmem_bytes,
+                estimate->bound);
+    text_format(out,
+                " \"hbm_read_bytes\": %.0f, \"hbm_written_bytes\": %.0f, \"smem_bytes\": %" PRId64
+                ", \"padding_bytes\": %" PRId64 ",\n",
+                estimate->hbm_read_bytes, estimate->hbm_written_bytes, estimate->smem_bytes,
+                report->padding_bytes);
+    text_format(out,
+                " \"mxu_flops\": %.0f, \"vector_operations\": %.0f, \"relayouts\": %" PRId64
+                ", \"relayout_bytes\": %.0f,\n",
+                estimate->mxu_flops, estimate->vector_operations, estimate->relayouts,
+                estimate->relayout_bytes);
+    text_add(out, " \"busy_seconds\": {");
+    for (int unit = 0; unit < UNIT_COUNT; unit++)
+        text_format(out, "\"%s\": %.6g, ", UNIT_NAMES[unit], estimate->busy[unit]);
+    text_format(out, "\"step-overhead\": %.6g},\n", estimate->step_overhead);
+    print_json_lists(report);
+    text_add(out, "}\n");
+}
+
+static void print_report(Arena *arena, const Entry *entry, const SimEstimate *estimate, bool json) {
+    Report report = {.arena = arena, .entry = entry, .estimate = estimate, .text = {.arena = arena}};
+    total_lines(&report);
+    total_memory(&report);
+    if (json) {
+        print_json(&report);
+    } else {
+        print_summary(&report);
+        print_units(&report);
+        print_buffers(&report);
+        print_lines(&report);
+    }
+    fputs(text_string(&report.text), stdout);
+    if (estimate->guesses)
+        fputs("note: the control flow depends on arrays that were not given, so each such branch counts as "
+              "taken and "
+              "each such loop as run once\nhelp: give the inputs as NAME=VALUE\n",
+              stderr);
+}
+
+int report_entry(Arena *arena, const TileEntry *entry, const IoCall *call, bool json,
+                 const char *trace_path) {
+    OutputFile trace = {0};
+    IoError error;
+    bool written = !trace_path || output_open(&trace, trace_path, &error);
+    SimEstimate estimate = {0};
+    if (written && sim_estimate(entry, call, trace.stream, &estimate) != TILE_OK) {
+        fprintf(stderr, "%s\n", tile_last_error());
+        output_discard(&trace, trace_path != NULL);
+        sim_estimate_free(&estimate);
+        return STATUS_FAULT;
+    }
+    written = written && output_commit(&trace, trace_path != NULL, &error);
+    if (written)
+        print_report(arena, (const Entry *)entry, &estimate, json);
+    else
+        fprintf(stderr, "tilec: error: %s [io]\n", error.text);
+    sim_estimate_free(&estimate);
+    return written ? 0 : STATUS_BAD_FILE;
+}

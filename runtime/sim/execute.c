@@ -1,0 +1,175 @@
+// Fetches and dispatches instructions, and runs the scalar unit's.
+#include "numeric/elementwise.h"
+#include "sim/shadow.h"
+#include "sim/timing.h"
+
+static void execute_scalar(Core *core, const Instruction *instruction) {
+    const int32_t *at = instruction->operands;
+    Scalar operands[3];
+    bool unknown = false;
+    for (int i = 4; i < instruction->count; i++) {
+        operands[i - 4] = core->registers[at[i]].value;
+        unknown |= core->registers[at[i]].unknown;
+    }
+    core->registers[at[0]] = (Cell){elementwise_scalar(at[1], at[2], at[3], operands), unknown};
+}
+
+static void execute_load(Machine *machine, Core *core, const Instruction *instruction) {
+    View view;
+    view_open(machine, core, instruction, 1, &view);
+    shadow_access(machine, core, &view, TOUCH_READ);
+    Cell cell = {.unknown = view.unknown || (view.instance && view.instance->unknown)};
+    if (!cell.unknown)
+        cell.value = dtype_load(view.dtype, view.data, (size_t)view.base);
+    core->registers[instruction->operands[0]] = cell;
+}
+
+// Stores and fills.
+static void execute_store(Machine *machine, Core *core, const Instruction *instruction) {
+    View to, from;
+    if (machine->timing) {
+        view_open(machine, core, instruction, 0, &to);
+        if (instruction->mnemonic == ISA_FILL && to.instance->buffer->memory == MEMORY_HBM)
+            timing_wait_until(
+                machine->timing, core,
+                timing_copy(machine->timing, core, instruction, saturating_multiply(to.count, to.size)));
+    }
+    if (!machine->timing || !machine->estimating) {
+        vector_fill(machine, core, instruction);
+        return;
+    }
+    view_open(machine, core, instruction, 1, &from);
+    bool known =
+        machine->steers[to.window->buffer] && to.data && !to.unknown && !from.unknown && !from.instance;
+    if (known)
+        vector_fill(machine, core, instruction);
+    to.instance->unknown = !known || (to.instance->unknown && to.count < layout_count(&to.instance->layout));
+}
+
+static void execute_read(Machine *machine, Core *core, const Instruction *instruction) {
+    View view;
+    view_open(machine, core, instruction, 0, &view);
+    shadow_access(machine, core, &view, TOUCH_READ);
+}
+
+// Without the data, a branch is entered and a loop runs once.
+static bool guess_jump(Machine *machine, const Core *core, const Instruction *instruction) {
+    machine->guesses++;
+    bool *guessed = &machine->guessed[core->next - 1];
+    return instruction->mnemonic == ISA_WHILE && !(*guessed = !*guessed);
+}
+
+typedef void Handler(Machine *machine, Core *core, const Instruction *instruction);
+
+// An estimate only notes that the result is unknown.
+static void execute_on_tiles(Machine *machine, Core *core, const Instruction *instruction, Handler *handler) {
+    if (!machine->estimating) {
+        handler(machine, core, instruction);
+    } else if (instruction->mnemonic != ISA_READ && instruction->mnemonic != ISA_BOUNDS &&
+               instruction->mnemonic != ISA_CLAIM) {
+        int buffer = instruction_window(machine->entry, instruction, 0)->buffer;
+        instance_find(machine, core, buffer)->unknown = true;
+    }
+}
+
+static void execute_arithmetic(Core *core, const Instruction *instruction, Mnemonic mnemonic) {
+    const Cell *left = &core->registers[instruction->operands[1]],
+               *right = &core->registers[instruction->operands[2]];
+    core->registers[instruction->operands[0]] = (Cell){
+        {.i = isa_arithmetic(mnemonic, left->value.i, right->value.i)}, left->unknown || right->unknown};
+}
+
+// Returns whether it jumped.
+static bool execute(Machine *machine, Core *core, const Instruction *instruction) {
+    const int32_t *at = instruction->operands;
+    Handler *on_tiles = NULL;
+    switch ((Mnemonic)instruction->mnemonic) {
+    case ISA_HALT:
+    case ISA_JOIN: core->state = CORE_ENDED; break;
+    case ISA_MOVE: core->registers[at[0]] = core->registers[at[1]]; break;
+    case ISA_ADD:
+    case ISA_SUB:
+    case ISA_MUL:
+    case ISA_DIV:
+    case ISA_MOD:
+    case ISA_MIN:
+    case ISA_MAX:
+    case ISA_EQ:
+    case ISA_NE:
+    case ISA_LT:
+    case ISA_LE:
+    case ISA_AND:
+    case ISA_OR: execute_arithmetic(core, instruction, instruction->mnemonic); break;
+    case ISA_SCALAR: execute_scalar(core, instruction); break;
+    case ISA_LOAD: execute_load(machine, core, instruction); break;
+    case ISA_STORE:
+    case ISA_FILL: execute_store(machine, core, instruction); break;
+    case ISA_JUMP: core->next = at[0]; return true;
+    case ISA_UNLESS:
+    case ISA_WHILE:
+        if (core->registers[at[0]].unknown ? !guess_jump(machine, core, instruction)
+                                           : core_value(core, at[0]).i)
+            break;
+        core->next = at[1];
+        return true;
+    case ISA_TRY: core->handler = at[0]; return true;
+    case ISA_COMMIT: core->handler = -1; break;
+    case ISA_RAISE: notice_raise(machine, core); break;
+    case ISA_CHECK: notice_check(machine, core, instruction); break;
+    case ISA_PRINT: notice_print(machine, core, instruction); break;
+    case ISA_BOUNDS: on_tiles = notice_bounds; break;
+    case ISA_READ: on_tiles = execute_read; break;
+    case ISA_CLAIM: on_tiles = shadow_claim; break;
+    case ISA_VMOVE:
+    case ISA_TRANSPOSE:
+    case ISA_RELAYOUT: on_tiles = vector_move; break;
+    case ISA_VECTOR: on_tiles = vector_elementwise; break;
+    case ISA_IOTA: on_tiles = vector_iota; break;
+    case ISA_GATHER: on_tiles = indexed_gather; break;
+    case ISA_SCATTER:
+    case ISA_SCATTER_ADD: on_tiles = indexed_scatter; break;
+    case ISA_REDUCE: on_tiles = crosslane_reduce; break;
+    case ISA_ROLL:
+    case ISA_ARGMAX:
+    case ISA_ARGMIN:
+    case ISA_CUMSUM:
+    case ISA_SORT:
+    case ISA_ARGSORT: on_tiles = crosslane_along_axis; break;
+    case ISA_MATMUL: on_tiles = mxu_multiply; break;
+    case ISA_ALLOCATE: instance_allocate(machine, core, at[0]); break;
+    case ISA_FREE: instance_free(machine, core, at[0]); break;
+    case ISA_DMA_START: semaphore_start_copy(machine, core, instruction); break;
+    case ISA_SIGNAL: semaphore_signal(machine, core, instruction); break;
+    case ISA_DMA_WAIT:
+    case ISA_WAIT:
+        core->state = semaphore_wait(machine, core, instruction) ? CORE_RUNNING : CORE_WAITING;
+        break;
+    case ISA_BARRIER: cores_barrier(machine, core); break;
+    case ISA_FORK: cores_fork(machine, core, instruction); break;
+    case ISA_ENTER:
+    case ISA_STEP:
+    case ISA_LEAVE: step_execute(machine, core, instruction); break;
+    case ISA_RETIRE: break;
+    }
+    if (on_tiles)
+        execute_on_tiles(machine, core, instruction, on_tiles);
+    return false;
+}
+
+bool core_run(Machine *machine, Core *core, int64_t jumps) {
+    const Instruction *instructions = machine->entry->instructions;
+    if (core->state == CORE_WAITING && !semaphore_wait(machine, core, &instructions[core->next - 1]))
+        return false;
+    core->state = CORE_RUNNING;
+    while (core->state == CORE_RUNNING && jumps > 0) {
+        const Instruction *instruction = &instructions[core->next++];
+        if (machine->timing)
+            timing_issue(machine->timing, core, instruction);
+        if (!execute(machine, core, instruction))
+            continue;
+        jumps--;
+        if (machine->fuel && --machine->fuel == 0)
+            fault_malformed(machine, core, "is reached when the call has run for as long as it may");
+    }
+    return true;
+}

@@ -1,0 +1,72 @@
+// Composes faults and warnings in the form of the compiler's diagnostics.
+#include "sim/machine.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <string.h>
+
+void fault_say(Machine *machine, const char *format, ...) {
+    size_t used = strlen(machine->text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(machine->text + used, sizeof machine->text - used, format, arguments);
+    va_end(arguments);
+}
+
+void fault_say_position(Machine *machine, int index) {
+    const SourcePosition *position = &machine->object->positions[index];
+    if (position->line)
+        fault_say(machine, "%s:%d:%d", machine->object->files[position->file], position->line,
+                  position->column);
+    else
+        fault_say(machine, "tilec");
+}
+
+void fault_say_excerpt(Machine *machine, int position) {
+    const char *excerpt = machine->object->positions[position].excerpt;
+    if (*excerpt)
+        fault_say(machine, "\n%.*s", (int)strlen(excerpt) - 1, excerpt);
+}
+
+void fault_say_element(Machine *machine, const Instance *instance, int64_t offset) {
+    int64_t coordinates[DTYPE_MAX_RANK];
+    layout_coordinates(&instance->layout, offset % instance->storage, coordinates);
+    fault_say(machine, "'%s'", instance->buffer->name);
+    for (int axis = 0; axis < instance->layout.rank; axis++)
+        fault_say(machine, "%s%" PRId64 "%s", axis ? ", " : "[", coordinates[axis],
+                  axis == instance->layout.rank - 1 ? "]" : "");
+}
+
+void fault_say_step(Machine *machine, const char *before, const Step *innermost) {
+    for (int depth = 0; innermost && depth <= innermost->depth; depth++) {
+        const Step *step = innermost;
+        while (step->depth > depth)
+            step = step->parent;
+        for (int axis = 0; step->begun && axis < step->grid->axis_count; axis++) {
+            fault_say(machine, "%s%s = %d", before, step->grid->names[axis], step->index[axis]);
+            before = ", ";
+        }
+    }
+}
+
+void fault_open(Machine *machine, int position, const char *severity) {
+    machine->text[0] = 0;
+    fault_say_position(machine, position);
+    fault_say(machine, ": %s: ", severity);
+}
+
+void fault_close(Machine *machine, int position, const char *code, const Step *step) {
+    fault_say(machine, " [%s]", code);
+    fault_say_excerpt(machine, position);
+    fault_say_step(machine, "\nnote: at grid step ", step);
+}
+
+void fault_raise(Machine *machine, int status) {
+    tile_error_set(machine->text);
+    heap_unwind(&machine->heap, status);
+}
+
+void fault_malformed(Machine *machine, const Core *core, const char *problem) {
+    heap_fail(&machine->heap, TILE_ERROR_OBJECT, "error: the object is malformed: instruction %d %s [io]",
+              core->next - 1, problem);
+}

@@ -1,0 +1,101 @@
+// The instructions that carry a message of the compiler's: checks, which may be put off, and print.
+#include "io/print.h"
+#include "sim/view.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// Moves past the next piece of a format, and returns its length. A hole has none.
+static int next_piece(const char **format) {
+    size_t length = strcspn(*format, "{}");
+    bool is_hole = !length && (*format)[0] != (*format)[1];
+    *format += length ? length : 2;
+    return length ? (int)length : !is_hole;
+}
+
+// Says the format as far as its next hole, and returns the rest.
+static const char *say_until_hole(Machine *machine, const char *format) {
+    for (const char *piece = format; *format; piece = format) {
+        int length = next_piece(&format);
+        if (!length)
+            break;
+        fault_say(machine, "%.*s", length, piece);
+    }
+    return format;
+}
+
+// A pipeline works out the next step's blocks before it runs this step, whose own faults come first.
+static void fail(Machine *machine, Core *core, const Instruction *instruction, const Notice *notice) {
+    fault_close(machine, instruction->position, notice->code, core->step);
+    if (core->handler < 0)
+        fault_raise(machine, fault_status(notice->code));
+    if (!core->postponed)
+        core->postponed = heap_allocate(&machine->heap, sizeof machine->text, 1);
+    memcpy(core->postponed, machine->text, sizeof machine->text);
+    core->postponed_status = fault_status(notice->code);
+    core->next = core->handler;
+    core->handler = -1;
+}
+
+void notice_raise(Machine *machine, Core *core) {
+    if (!core->postponed)
+        fault_malformed(machine, core, "raises no fault");
+    memcpy(machine->text, core->postponed, sizeof machine->text);
+    fault_raise(machine, core->postponed_status);
+}
+
+void notice_check(Machine *machine, Core *core, const Instruction *instruction) {
+    Cell condition = core->registers[instruction->operands[0]];
+    if (condition.value.i || condition.unknown || machine->guesses)
+        return;
+    const Notice *notice = &machine->object->notices[instruction->operands[1]];
+    fault_open(machine, instruction->position, "error");
+    const char *rest = say_until_hole(machine, notice->format);
+    for (int i = 2; i < instruction->count; i++) {
+        const Window *hole = instruction_window(machine->entry, instruction, i);
+        Scalar value = dtype_round(hole->dtype, core_value(core, hole->slot));
+        fault_say(machine, "%s", io_scalar_text(hole->dtype, value).text);
+        rest = say_until_hole(machine, rest);
+    }
+    fail(machine, core, instruction, notice);
+}
+
+void notice_bounds(Machine *machine, Core *core, const Instruction *instruction) {
+    View view;
+    const void *starts = operand_read(machine, core, instruction, 0, 0, &view);
+    const uint8_t *mask =
+        instruction->count > 4 ? operand_read(machine, core, instruction, 4, 1, NULL) : NULL;
+    int64_t extent = core_value(core, instruction->operands[1]).i;
+    for (int64_t i = 0; i < view.count; i++) {
+        int64_t start = dtype_load(view.dtype, starts, (size_t)i).i;
+        if ((mask && !mask[i]) || (start >= 0 && saturating_add(start, instruction->operands[2]) <= extent))
+            continue;
+        const Notice *notice = &machine->object->notices[instruction->operands[3]];
+        fault_open(machine, instruction->position, "error");
+        const char *rest = say_until_hole(machine, notice->format);
+        fault_say(machine, "%" PRId64, start);
+        rest = say_until_hole(machine, rest);
+        fault_say(machine, "%" PRId64, extent);
+        say_until_hole(machine, rest);
+        fail(machine, core, instruction, notice);
+        return;
+    }
+}
+
+void notice_print(Machine *machine, Core *core, const Instruction *instruction) {
+    if (machine->timing) // standard output is the report's
+        return;
+    const char *format = machine->object->notices[instruction->operands[0]].format;
+    for (int operand = 1; *format;) {
+        const char *piece = format;
+        int length = next_piece(&format);
+        if (length) {
+            fwrite(piece, 1, (size_t)length, stdout);
+            continue;
+        }
+        View view;
+        const void *data = operand_read(machine, core, instruction, operand++, 0, &view);
+        io_print_array(stdout, view.dtype, view.rank, window_shape(machine->entry, view.window).shape, data);
+    }
+    fputc('\n', stdout);
+}

@@ -1,0 +1,70 @@
+// Names and sizes of the parts of an object.
+#include "sim/object.h"
+
+#include <string.h>
+
+const char *memory_name(Memory memory) {
+    static const char *const NAMES[MEMORY_COUNT] = {"hbm", "vmem", "smem", "semaphore"};
+    return NAMES[memory];
+}
+
+const char *buffer_kind_name(BufferKind kind) {
+    static const char *const NAMES[BUFFER_KIND_COUNT] = {"operand",   "const",     "scratch", "block",
+                                                         "out block", "temporary", "alias"};
+    return NAMES[kind];
+}
+
+const char *parameter_role_name(IoRole role) {
+    static const char *const NAMES[] = {"scalar", "in", "out", "inout"};
+    return NAMES[role];
+}
+
+int fault_status(const char *code) {
+    static const struct {
+        const char *code;
+        int status;
+    } CODES[] = {
+        {"shape", TILE_ERROR_SHAPE},
+        {"alias", TILE_ERROR_ALIAS},
+        {"bounds", TILE_ERROR_BOUNDS},
+        {"assert", TILE_ERROR_ASSERT},
+        {"deadlock", TILE_ERROR_DEADLOCK},
+        {"semaphore-leak", TILE_ERROR_SEMAPHORE_LEAK},
+        {"uninitialized", TILE_ERROR_UNINITIALIZED},
+        {"race", TILE_ERROR_RACE},
+        {"vmem-limit", TILE_ERROR_VMEM_LIMIT},
+        {"smem-limit", TILE_ERROR_SMEM_LIMIT},
+    };
+    for (size_t i = 0; i < sizeof CODES / sizeof CODES[0]; i++)
+        if (strcmp(CODES[i].code, code) == 0)
+            return CODES[i].status;
+    return TILE_OK;
+}
+
+bool buffer_is_static(const Buffer *buffer) {
+    for (int axis = 0; axis < buffer->rank; axis++)
+        if (buffer->extents[axis] >= 0)
+            return false;
+    return true;
+}
+
+Layout buffer_layout(const Entry *entry, const Buffer *buffer) {
+    Layout layout = {.rank = buffer->rank, .sublanes = buffer->sublanes, .lanes = buffer->lanes};
+    for (int axis = 0; axis < buffer->rank; axis++)
+        layout.shape[axis] = entry_constant(entry, buffer->extents[axis]);
+    return layout;
+}
+
+int64_t buffer_bytes(const Buffer *buffer, const Layout *layout) {
+    int element =
+        buffer->memory == MEMORY_HBM ? dtype_size(buffer->dtype) : layout_element_bytes(buffer->dtype);
+    int64_t bytes = saturating_multiply(layout_storage(layout), (int64_t)element * buffer->slots);
+    return buffer->memory == MEMORY_SMEM ? round_up(bytes, 4) : bytes;
+}
+
+Layout window_shape(const Entry *entry, const Window *window) {
+    Layout shape = {.rank = window->rank};
+    for (int axis = 0; axis < window->rank; axis++)
+        shape.shape[axis] = entry_constant(entry, window->axes[axis].extent);
+    return shape;
+}
