@@ -161,7 +161,7 @@ static bool probe(const Block *block, Evaluator *evaluator, const int64_t *step)
         evaluate_set(evaluator, map->arguments.items[axis], (Scalar){.i = step[axis]});
     bool is_known = evaluate_region(evaluator, map);
     for (int axis = 0; is_known && axis < block->source->rank; axis++) {
-        int32_t index = *(const int32_t *)evaluate_value(evaluator, ir_operand(map->last, axis));
+        int32_t index = *(const int32_t *)evaluate_elements(evaluator, ir_operand(map->last, axis));
         if (!is_outside(block, axis, index))
             continue;
         Text text = {.arena = block->lower->arena};

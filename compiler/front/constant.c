@@ -88,7 +88,7 @@ static Term compute(Lower *lower, const Region *region, Term term) {
     Arena arena = {0};
     Evaluator evaluator = {.arena = &arena};
     bool has_run = evaluate_region(&evaluator, region);
-    const void *elements = has_run && term.value ? evaluate_value(&evaluator, term.value) : NULL;
+    const void *elements = has_run && term.value ? evaluate_elements(&evaluator, term.value) : NULL;
     const Op *stopped = evaluator.stopped;
     if (elements && !term.traits.is_weak)
         term = term_at(constant_from(lower, term.type, elements), term.span);

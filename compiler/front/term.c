@@ -78,7 +78,7 @@ bool term_check_tile(Lower *lower, const Type *type, Traits traits) {
 
 const void *term_elements(Lower *lower, Term term) {
     Evaluator *folder = &lower->unit->folder;
-    const void *elements = evaluate_value(folder, term.value);
+    const void *elements = evaluate_elements(folder, term.value);
     if (!elements && term.traits.is_weak)
         lower_error(lower, term.span, "limit", "%s", folder->message);
     return elements;

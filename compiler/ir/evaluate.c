@@ -203,7 +203,7 @@ bool evaluate_region(Evaluator *evaluator, const Region *region) {
     return true;
 }
 
-const void *evaluate_value(Evaluator *evaluator, const Value *value) {
+const void *evaluate_elements(Evaluator *evaluator, const Value *value) {
     // A chain of definitions may be as long as the source, so it is not followed by recursion.
     VEC(const Value *) stack = {0};
     VEC_PUSH(evaluator->arena, &stack, value);

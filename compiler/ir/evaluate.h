@@ -21,6 +21,6 @@ void evaluate_set(Evaluator *evaluator, const Value *value, Scalar scalar);
 bool evaluate_region(Evaluator *evaluator, const Region *region);
 // A value that has been computed, or that follows from such values and constants by ops without regions,
 // whose indices are known to be in bounds. NULL on failure.
-const void *evaluate_value(Evaluator *evaluator, const Value *value);
+const void *evaluate_elements(Evaluator *evaluator, const Value *value);
 
 #endif
