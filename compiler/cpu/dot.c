@@ -85,7 +85,7 @@ static void finish_tile(const MicroTile *tile) {
             Point point = point_in(tile, row, vector);
             evaluate_assume(&evaluation, tile->dot, &point, frame_read(e, tile->sums[row][vector]));
             memory_store(e, &tile->store->to, &point, evaluation.lanes,
-                         evaluate_value(&evaluation, tile->store->value, &point), NULL);
+                         evaluate_at(&evaluation, tile->store->value, &point), NULL);
         }
 }
 

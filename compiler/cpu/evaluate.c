@@ -19,7 +19,7 @@ void evaluate_assume(Evaluation *evaluation, const Value *value, const Point *po
     map_put(arena, &evaluation->known, value, known);
 }
 
-Code evaluate_value(Evaluation *evaluation, const Value *value, const Point *point) {
+Code evaluate_at(Evaluation *evaluation, const Value *value, const Point *point) {
     if (type_is_scalar(value->type))
         return scalar_of(evaluation->emitter, value);
     for (const Known *known = map_get(&evaluation->known, value); known; known = known->next)
@@ -31,7 +31,7 @@ Code evaluate_value(Evaluation *evaluation, const Value *value, const Point *poi
 }
 
 Code evaluate_vector(Evaluation *evaluation, const Value *value, const Point *point) {
-    return code_splat(evaluation->emitter, evaluate_value(evaluation, value, point), evaluation->lanes.width);
+    return code_splat(evaluation->emitter, evaluate_at(evaluation, value, point), evaluation->lanes.width);
 }
 
 // The choice rests on the IR alone, so a value is the same in every nest that computes it.
@@ -49,7 +49,7 @@ static void evaluate_together(Evaluation *evaluation, Value *const *values, int 
                               Code *codes) {
     int lanes = 0;
     for (int i = 0; i < count; i++) {
-        codes[i] = evaluate_value(evaluation, values[i], point);
+        codes[i] = evaluate_at(evaluation, values[i], point);
         lanes = code_lanes(codes[i]) ? evaluation->lanes.width : lanes;
     }
     for (int i = 0; i < count; i++)
@@ -150,7 +150,7 @@ static Code evaluate_rearranged(Evaluation *evaluation, const Op *op, const Poin
             if (sources[axis] >= 0)
                 source.at[sources[axis]] = point->at[axis];
     }
-    return evaluate_value(evaluation, operand, &source);
+    return evaluate_at(evaluation, operand, &source);
 }
 
 Point evaluate_indexed(Evaluation *evaluation, const Op *op, const Point *point) {
@@ -163,15 +163,15 @@ Point evaluate_indexed(Evaluation *evaluation, const Op *op, const Point *point)
             source.at[axis] = point->at[axis < first ? axis : axis - count + rank];
         else
             source.at[axis] = coordinate_of(
-                evaluation->emitter, evaluate_value(evaluation, ir_operand(op, 1 + axis - first), &inner));
+                evaluation->emitter, evaluate_at(evaluation, ir_operand(op, 1 + axis - first), &inner));
     return source;
 }
 
 static Code evaluate_load(Evaluation *evaluation, const Op *op, const Point *point) {
     Emitter *e = evaluation->emitter;
     Point source = op->opcode == OP_GATHER ? evaluate_indexed(evaluation, op, point) : *point;
-    Code mask = ir_mask(op) ? evaluate_value(evaluation, ir_mask(op), point) : NULL;
-    Code other = mask ? evaluate_value(evaluation, ir_operand(op, op->operands.count - 1), point) : NULL;
+    Code mask = ir_mask(op) ? evaluate_at(evaluation, ir_mask(op), point) : NULL;
+    Code other = mask ? evaluate_at(evaluation, ir_operand(op, op->operands.count - 1), point) : NULL;
     return memory_load(e, memory_of_ref(e, ir_operand(op, 0)), &source, evaluation->lanes, mask, other);
 }
 
@@ -185,7 +185,7 @@ Code evaluate_op(Evaluation *evaluation, const Op *op, const Point *point) {
     if (op->opcode != OP_TAKE)
         return evaluate_load(evaluation, op, point);
     Point source = evaluate_indexed(evaluation, op, point);
-    return evaluate_value(evaluation, ir_operand(op, 0), &source);
+    return evaluate_at(evaluation, ir_operand(op, 0), &source);
 }
 
 // LLVM splits a wide vector into registers and interleaves their instructions, but makes a mess of wide

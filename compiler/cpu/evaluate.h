@@ -16,7 +16,7 @@ static inline Evaluation evaluation_of(Emitter *e, Lanes lanes) {
 }
 
 // A scalar if all lanes are the same. `value` may itself be a scalar that is already emitted.
-Code evaluate_value(Evaluation *evaluation, const Value *value, const Point *point);
+Code evaluate_at(Evaluation *evaluation, const Value *value, const Point *point);
 Code evaluate_vector(Evaluation *evaluation, const Value *value, const Point *point);
 // The result of an op that is not heavy, from its operands.
 Code evaluate_op(Evaluation *evaluation, const Op *op, const Point *point);

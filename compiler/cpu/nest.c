@@ -22,7 +22,7 @@ static Point source_point(Emitter *e, const Store *store, const Point *point) {
 static Code evaluate_stored(Evaluation *evaluation, const Store *store, const Point *point) {
     Emitter *e = evaluation->emitter;
     Point source = source_point(e, store, point);
-    return emit_convert(e, evaluate_value(evaluation, store->value, &source), store->value->type->dtype,
+    return emit_convert(e, evaluate_at(evaluation, store->value, &source), store->value->type->dtype,
                         store->to.dtype);
 }
 
@@ -38,7 +38,7 @@ static void store_rows(Emitter *e, const Store *store, int width) {
         Evaluation evaluation = evaluation_of(e, lanes_for(piece.count));
         point.at[inner] = coordinate_moved(piece.at, 0, piece.count > 1);
         Code value = evaluate_stored(&evaluation, store, &point);
-        Code mask = store->mask ? evaluate_value(&evaluation, store->mask, &point) : NULL;
+        Code mask = store->mask ? evaluate_at(&evaluation, store->mask, &point) : NULL;
         memory_store(e, &store->to, &point, evaluation.lanes, value, mask);
     }
     nest_end(e, &nest);
@@ -175,7 +175,7 @@ void emit_scatter(Emitter *e, const Op *op) {
     for (Pieces piece = pieces_of(e, extents.shape[inner], width, NULL); pieces_next(&piece);) {
         Evaluation evaluation = evaluation_of(e, lanes_for(piece.count));
         point.at[inner] = coordinate_moved(piece.at, 0, piece.count > 1);
-        Code mask = ir_mask(op) ? evaluate_value(&evaluation, ir_mask(op), &point) : NULL;
+        Code mask = ir_mask(op) ? evaluate_at(&evaluation, ir_mask(op), &point) : NULL;
         Code code = evaluate_vector(&evaluation, value, &point);
         Point target = evaluate_indexed(&evaluation, op, &point);
         if (op->opcode == OP_SCATTER_ADD) {
