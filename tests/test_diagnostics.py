@@ -37,7 +37,7 @@ def codes(done):
     return re.findall(r"^k\.tile:\d+:\d+: error: .*\[([a-z-]+)\]$", done.stderr, re.MULTILINE)
 
 
-DOUBLING = "fn f0(v) { return v + 1; }" + "".join(f"fn f{i + 1}(v) {{ return f{i}(f{i}(v)); }}" for i in range(40))
+DOUBLING = "fn g0(v) { return v + 1; }" + "".join(f"fn g{i + 1}(v) {{ return g{i}(g{i}(v)); }}" for i in range(40))
 REFUSED = [
     # Other languages' habits, and what editors put in a file.
     ("syntax", "fn f(x)", "def f(x):\n    return x\n"),
@@ -117,9 +117,9 @@ REFUSED = [
     ("limit", "levels", kernel("if n == 0 { } else " * 5000 + "{ }")),
     ("limit", "passes", kernel("@unroll for i in 0..1000000000 { }")),
     ("limit", "unrolling", kernel("@unroll for i in 0..60000 { @unroll for j in 0..60000 { } }")),
-    ("limit", "inlining", kernel("o = f40(x);", DOUBLING)),
+    ("limit", "inlining", kernel("o = g40(x);", DOUBLING)),
     ("limit", "operations", "fn f() { var i = 0; while true { i += 1; } return i; } const c = f();"),
-    ("limit", "MiB", "const c = ones([16384, 16384]);"),
+    ("limit", "constant", "const c = ones([16384, 16384]);"),
     ("limit", "elements", kernel("let v = zeros([65536, 65536]);")),
     ("limit", "axes", kernel("let v = x[" + "None, " * 11 + "];")),
 ]
