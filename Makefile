@@ -9,18 +9,19 @@ VERSION := 0.1.0
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all setup clean help
+.PHONY: all setup clean
 QUIET := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-6s %s\n' $(1) $(2))
 
 ifneq ($(filter setup clean,$(MAKECMDGOALS)),)
 # These change what the other goals find, so each goal gets a make of its own, in order.
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 .PHONY: $(MAKECMDGOALS) in-order
 $(MAKECMDGOALS): in-order
 	@:
 in-order:
 	+@set -e; for goal in $(MAKECMDGOALS); do case $$goal in \
-	    setup) tools/setup.sh '$(BUILD)';; clean) rm -rf '$(BUILD)';; *) $(MAKE) $$goal;; esac; done
+	    setup) tools/setup.sh '$(BUILD)';; clean) rm -rf '$(BUILD)';; *) $(MAKE) $(JOBS) $$goal;; esac; done
 else
 
 ifndef LLVM_CONFIG

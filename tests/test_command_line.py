@@ -1,0 +1,164 @@
+"""tilec's options, outputs and exit statuses."""
+
+import ctypes
+import json
+import os
+import re
+import resource
+
+import numpy as np
+import pytest
+from harness import ROOT, SAMPLES, SANITIZE, command, compile_c, run, tilec
+
+ADD, MATMUL = SAMPLES / "add.tile", SAMPLES / "matmul.tile"
+RAMP = "const ramp = f32(arange(4)); kernel scale(in x: f32[4], out o: f32[4]) { o = x * ramp; }"
+
+
+@pytest.mark.parametrize(
+    "words, says",
+    [
+        ([], "no input file"),
+        (["rnu", ADD], "unknown command 'rnu'"),
+        ([ADD, "--fast"], "unknown option"),
+        ([ADD, "-o"], "needs a value"),
+        ([ADD, "--target=gpu"], "cpu|tpu-sim"),
+        ([ADD, "-DNOPE=1"], "NOPE"),
+        ([ADD, "--dump-after=nope"], "--list-passes"),
+        ([ADD, "--prefix", "a b"], "C identifier"),
+        ([ADD, "--emit=ir", "-o", "missing/add.tir"], "missing/add.tir"),
+        (["missing.tile"], "missing.tile"),
+        (["run", ADD, "x=ones", "M=2", "N=2"], "'y'"),
+        (["run", ADD, "x=ones", "y=ones", "M=2"], "N=SIZE"),
+        (["run", ADD, "x=[[1]]", "y=[[1,2]]"], "N is 1"),
+        (["run", ADD, "x=[[1]]", "y=[[1]]", "z=1"], "'z'"),
+        (["run", ADD, "x=[[1]]", "y=[[1]]", "-o", "x=x.npy"], "no out or inout"),
+        (["run", ADD, "--entry", "nope"], "nope"),
+    ],
+)
+def test_bad_usage(words, says, tmp_path):
+    assert says in tilec(*words, status=2, cwd=tmp_path).stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "extension, mark",
+    {"o": b"\x7fELF", "so": b"\x7fELF", "bc": b"BC", "ll": b"define", "s": b"add:", "h": b"int add(", "tir": b"tir 1"}.items(),
+)
+def test_output_follows_its_extension(extension, mark, tmp_path):
+    tilec("-o", tmp_path / f"k.{extension}", ADD)
+    assert mark in (tmp_path / f"k.{extension}").read_bytes()
+
+
+def test_objects_and_textual_ir_run(tmp_path):
+    tilec(ADD, "--target", "tpu-sim", cwd=tmp_path)
+    tilec(ADD, "-o", "add.tir", cwd=tmp_path)
+    for name in ("add.tso", "add.tir"):
+        assert tilec("run", name, "x=[[1,2]]", "y=ones", cwd=tmp_path).stdout == "[[2. 3.]]\n"
+
+
+def test_abi():
+    (entry,) = json.loads(tilec(MATMUL, "--emit=abi", "--target=tpu-sim").stdout)["entries"]
+    assert entry["dims"] == ["M", "N", "K"]
+    assert entry["operands"][0] == {
+        **{"name": "x", "role": "in", "dtype": "f32", "shape": ["M", "K"], "block": [128, 128]},
+        **{"space": "vmem", "color": 1, "tiling": [8, 128]},
+    }
+
+
+def test_a_failure_leaves_the_earlier_outputs(tmp_path):
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    (tmp_path / "k.tir").write_text("earlier")
+    tilec("-", "-o", "k.tir", input="kernel k( {", cwd=tmp_path, status=1)
+    tilec(ADD, "-o", "k.tir", "--header", "missing/k.h", cwd=tmp_path, status=2)
+    tilec(ADD, "-o", "k.tir", cwd=tmp_path, status=2, preexec_fn=small_disk)
+    assert "are both" in tilec("-", "-o", "k.tir", "--header", "k.tir", input=RAMP, cwd=tmp_path, status=2).stderr
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("k.tir", "earlier")]
+
+
+def test_the_source_is_never_the_output(tmp_path):
+    (tmp_path / "k.tile").write_text(RAMP)
+    assert "also an input" in tilec("k.tile", "--emit=ir", "-o", "./k.tile", cwd=tmp_path, status=2).stderr
+    assert (tmp_path / "k.tile").read_text() == RAMP
+
+
+@pytest.mark.parametrize("compiler", ["cc -std=c99 -xc", "cc -xc", "c++ -xc++"])
+def test_header_is_valid_whatever_the_names(compiler):
+    source = "dim I; kernel k(scalar int: bool, in class: f16[I], in class_: u8[2], in linux: f32, out int64_t: f32) {}"
+    header = tilec("-", "--emit=header", input=source).stdout
+    command(*compiler.split(), "-pedantic", "-Wall", "-Werror", "-fsyntax-only", "-", input=header + header)
+
+
+@pytest.mark.parametrize("name", ["exp", "write", "int", "main", "tile_last_error"])
+def test_a_kernel_never_replaces_a_symbol(name, tmp_path):
+    source = f"kernel {name}(out o: i32) {{ o = 7; }}"
+    assert "--prefix" in tilec("-", "-o", tmp_path / "k.o", input=source, status=1).stderr
+    tilec("-", "-o", tmp_path / "k.o", "--prefix=my_", input=source)
+    assert run(source)["o"] == 7
+
+
+def test_extern_consts(tmp_path):
+    tilec("-", "--consts=extern", "-o", "k.o", "--header", "k.h", input=RAMP, cwd=tmp_path)
+    (tmp_path / "main.c").write_text(
+        '#include "k.h"\nint main(void) { float r[4] = {5, 6, 7, 8}, x[4] = {1, 1, 1, 3}, o[4];'
+        " return scale(r, x, o) ? 1 : (int)o[3]; }"
+    )
+    command(compile_c(tmp_path / "main", tmp_path / "main.c", tmp_path / "k.o"), status=24)
+
+
+@pytest.mark.skipif(bool(SANITIZE), reason="Python does not load sanitized libraries")
+def test_shared_library_stands_alone(tmp_path):
+    tilec("-", "-o", tmp_path / "k.so", input=RAMP)
+    names = command("nm", "-Dj", "--defined-only", tmp_path / "k.so").stdout.split()
+    assert "scale" in names
+    assert all(f"{name}(" in (ROOT / "runtime/include/tilert.h").read_text() for name in set(names) - {"scale"})
+    x, o = np.full(4, 2, np.float32), np.zeros(4, np.float32)
+    assert ctypes.CDLL(tmp_path / "k.so").scale(x.ctypes, o.ctypes) == 0
+    assert o.tolist() == [0, 2, 4, 6]
+
+
+@pytest.mark.parametrize("folder", ["a b", "#1", "$(x)", "a:b", "é", "a=b", "50%"])
+def test_make_reads_the_depfile(folder, tmp_path):
+    (tmp_path / folder).mkdir()
+    library = tmp_path / folder / "lib.tile"
+    library.write_text("param N = 4;")
+    (tmp_path / "k.tile").write_text('import "lib.tile"; kernel k(out o: f32[N]) { o = 0; }')
+    (tmp_path / "Makefile").write_text("k.tir:\n\ttouch $@\ninclude k.d\n")
+    tilec("k.tile", "-I", folder, "-o", "k.tir", "-MD", "-MP", cwd=tmp_path)
+    command("make", "-q", cwd=tmp_path)
+    os.utime(library, (4e9, 4e9))
+    command("make", "-q", cwd=tmp_path, status=1)
+    library.unlink()
+    command("make", cwd=tmp_path)
+
+
+def test_the_manual_has_every_option():
+    manual = (ROOT / "man/tilec.1").read_text().replace("\\-", "-")
+    options = re.findall(r"^  (-[\w-]+)", tilec("--help").stdout, re.M)
+    assert len(options) > 30
+    assert [option for option in options if option[: 2 if option[1] in "OW" else None] not in manual] == []
+
+
+def test_bench_counts_the_work():
+    timing = json.loads(tilec("bench", MATMUL, "M=256", "N=128", "K=384", "--json").stdout)
+    assert timing["flops"] == 2 * 256 * 128 * 384 + 256 * 128 * 3
+    assert timing["bytes"] == 4 * (256 * 384 + 384 * 128 + 256 * 128)
+    assert 0 < timing["fastest"] <= timing["seconds"] <= timing["slowest"]
+
+
+def test_tune_skips_wrong_and_illegal_candidates():
+    source = """param B = 8;
+        @grid(i: 64 / B) kernel k(in x: f32[64, 128] @block([B, 128], [i, 0]), out o: f32[64, 128] @block([B, 128], [i, 0]))
+        { o = x + f32(B == 64); }"""
+    done = tilec("tune", "-", "B=2,8,32,64", "--target=tpu-sim", input=source)
+    assert done.stdout == "-D B=32\n"
+    assert re.search(r"skipped  -D B=2: .*block-shape", done.stderr)
+    assert re.search(r"skipped  -D B=64: .*wrong results", done.stderr)
+    assert tilec("tune", "-", "B=64,16", input=source).stdout == "-D B=16\n"
+
+
+def test_compare():
+    assert tilec("compare", ADD, "M=9", "N=5").stdout == "o: identical (45 elements)\n"
+    done = tilec("compare", MATMUL, "x=[[1.001]]", "y=[[3]]", "--mxu-precision=bf16")
+    assert "at [0, 0]: cpu 3.003" in done.stdout and "tpu-sim 3.0 " in done.stdout

@@ -1,0 +1,23 @@
+"""tests/golden/PASS.tile goes through its passes, and the IR must be PASS.tir. `make golden` refreshes those."""
+
+import os
+import re
+
+import pytest
+from harness import ROOT, tilec
+
+GOLDEN = ROOT / "tests/golden"
+
+
+@pytest.mark.parametrize("name", [line.split()[0] for line in tilec("--list-passes").stdout.splitlines()])
+def test_pass(name):
+    source = GOLDEN / f"{name}.tile"
+    earlier = re.search(r"^// after: (.*)$", source.read_text(), re.M)
+    before = tilec("opt", source, f"--passes={earlier[1] if earlier else ''}").stdout
+    options = ["opt", "-", f"--passes={name}", "--target=tpu-sim"]
+    after = tilec(*options, input=before).stdout
+    if os.environ.get("TILEC_REFRESH"):
+        source.with_suffix(".tir").write_text(after)
+    assert after != before
+    assert after == source.with_suffix(".tir").read_text()
+    assert tilec(*options, input=after).stdout == after

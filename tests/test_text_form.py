@@ -1,0 +1,79 @@
+"""Textual IR that is wrong is refused, and that of earlier versions still runs."""
+
+import random
+import subprocess
+
+import pytest
+from harness import ROOT, TARGETS, TILEC, run, tilec
+
+
+def kernel(body):
+    return f"""tir 1
+entry kernel k(in %x: &f32[4], out %o: &f32[4]) {{
+    grid [] (in %x: &f32[4] = %x, out %o: &f32[4] = %o) {{
+        %v: f32[4] = load %x
+        {body}
+    }}
+}}
+"""
+
+
+@pytest.mark.parametrize(
+    "body, says",
+    [
+        ("store %o, %w", "%w is not defined"),
+        ("if true { %w = add 1, 2 }\n%u = neg %w", "%w is not defined"),
+        ("store %x, %v", "read-only"),
+        ("store %o, 1.0", "store a value of the type"),
+        ("%w: f32[5] = exp %v", "give f32[4]"),
+        ("%w: f32[4] = add %v, 1.0", "one shape"),
+        ("%w: f32 = reduce %v, by = add, axes = [1]", "axes that its tile has"),
+        ("%w: f32[N] = broadcast 1.0", "run-time ones only in a ref"),
+        ("%w: f32 = if true { yield 1.0 }", "yield values"),
+        ("for %i in 0..4 step 0 {}", "not 0"),
+        ('print 1, "{} {}"', "{} for each value"),
+        ("fill %o, 1.0", "in a program"),
+        ("frobnicate %v", "no op 'frobnicate'"),
+        ("store %o %v", "unexpected a value"),
+        ("if true {" * 3000, "[limit]"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_refused(body, says):
+    assert says in tilec("check", "-", input=kernel(body), status=1).stderr
+
+
+def test_a_newer_version_is_named():
+    assert "version 2" in tilec("check", "-", input="tir 2\nanything!", status=1).stderr
+
+
+def test_odd_names_and_numbers_round_trip():
+    text = """tir 1
+
+global $grid: f32[2] = "0100c07f00000080"
+
+entry program p[$do](
+    scalar %"a \\"b\\"": i64,
+) {
+    print $do, u64(18446744073709551615), bf16(-inf), -0.0, 1e-45, nan(-1), "\\x0a{{{}{}{}{}{}{} é"
+}
+"""
+    assert tilec("opt", "-", input=text).stdout == text
+
+
+def test_damaged_text_never_crashes():
+    generator = random.Random(0)
+    texts = [path.read_text() for path in sorted((ROOT / "tests/golden").glob("*.tir"))]
+    for _ in range(150):
+        words = generator.choice(texts).split(" ")
+        for at in generator.sample([i for i, word in enumerate(words) if word], 1):
+            words[at] = generator.choice([word for word in words if word[:1] == words[at][0]] + [""])
+        done = subprocess.run([TILEC, "check", "-"], input=" ".join(words), text=True, capture_output=True)
+        assert done.returncode in (0, 1), " ".join(words) + done.stderr
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("name", ["version1.tile", "version1.tir"])
+def test_the_first_format_still_runs(name, target):
+    got = run(ROOT / "tests/stored" / name, f"--target={target}", n=3, x="ones", M=9)["o"]
+    assert got.tolist() == [[3.0 * column for column in range(128)]] * 9

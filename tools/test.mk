@@ -1,0 +1,47 @@
+# Testing and linting. T holds extra arguments for pytest: make test T='-k softmax'.
+.PHONY: test test-sanitized golden lint format demo help
+
+PYTHON ?= $(firstword $(wildcard $(BUILD)/venv/bin/python) python3)
+PYTEST = TILEC_BUILD='$(abspath $(BUILD))' TILEC_SANITIZE='$(SANITIZE)' $(PYTHON) -m pytest -q -n 2
+C_FILES := $(wildcard compiler/*/*.[ch] runtime/*/*.[ch] samples/*/*.[ch] tests/*/*.[ch])
+TYPED_PYTHON := $(wildcard runtime/python/tilec tools/*.py)
+TIDIED := $(patsubst %,$(BUILD)/tidy/%.ok,$(wildcard compiler/*/*.c runtime/*/*.c))
+
+test: all
+	$(PYTEST) $(T)
+
+test-sanitized:
+	$(MAKE) test BUILD='$(BUILD)/sanitized' SANITIZE=address,undefined CFLAGS='-O1 -g1' PYTHON='$(PYTHON)'
+
+golden: all
+	TILEC_REFRESH=1 $(PYTEST) tests/test_golden.py
+
+lint: $(TIDIED)
+	$(QUIET)clang-format --dry-run --Werror $(C_FILES)
+	$(QUIET)$(PYTHON) -m ruff check --quiet .
+	$(if $(TYPED_PYTHON),$(QUIET)$(PYTHON) -m mypy $(TYPED_PYTHON))
+	$(QUIET)shellcheck .ci/run tools/*.sh packaging/*.bash
+
+# The object stands for the headers that the source includes.
+$(BUILD)/tidy/%.c.ok: $(BUILD)/obj/%.o .clang-tidy
+	$(QUIET)clang-tidy --quiet $*.c -- $(SOURCE_FLAGS) 2>/dev/null
+	@mkdir -p $(@D) && touch $@
+
+format:
+	clang-format -i $(C_FILES)
+
+demo: all
+	$(TILEC) run samples/matmul.tile 'x=[[1,2,3],[4,5,6]]' y=iota N=4
+	$(TILEC) bench samples/matmul.tile M=1024 N=1024 K=1024
+
+help:
+	@echo 'make                 build $(BUILD)/bin/tilec, tilesim and libtilert'
+	@echo 'make setup           install what the build and the tests need'
+	@echo 'make demo            run and time a matrix product'
+	@echo 'make test            run the tests; test-sanitized runs them under ASan and UBSan'
+	@echo 'make golden          refresh tests/golden'
+	@echo 'make lint, format    check the sources, or lay them out'
+	@echo 'make install         also uninstall; both take PREFIX and DESTDIR'
+	@echo 'make dist, deb       a source archive or a Debian package, in $(BUILD)/'
+	@echo 'make clean'
+	@echo 'Settings: BUILD CC CFLAGS LDFLAGS LLVM_CONFIG SANITIZE V=1 WERROR='
