@@ -46,7 +46,7 @@ PARSERS := $(patsubst %.y,$(BUILD)/gen/%.tab,$(wildcard grammar/*.y))
 SCANNERS := $(patsubst %.l,$(BUILD)/gen/%.lex,$(wildcard grammar/*.l))
 GENERATED_HEADERS := $(addsuffix .h,$(PARSERS) $(SCANNERS))
 COMPILER_OBJECTS := $(call objects,$(wildcard compiler/*/*.c)) $(addsuffix .o,$(PARSERS) $(SCANNERS))
-TILESIM_OBJECT := $(call objects,$(wildcard runtime/sim/tilesim.c))
+TILESIM_OBJECT := $(call objects,runtime/sim/tilesim.c)
 RUNTIME_OBJECTS := $(filter-out $(TILESIM_OBJECT),$(call objects,$(wildcard runtime/*/*.c)))
 OBJECTS := $(COMPILER_OBJECTS) $(RUNTIME_OBJECTS) $(TILESIM_OBJECT)
 
@@ -55,7 +55,7 @@ TILEC := $(BUILD)/bin/tilec
 TREE := $(BUILD)/lib/libtilert.a $(BUILD)/lib/libtilert.so $(BUILD)/include/tilert.h \
     $(addprefix $(BUILD)/share/tilec/,$(wildcard std/*.tile))
 
-all: $(TREE) $(TILEC) $(if $(TILESIM_OBJECT),$(BUILD)/bin/tilesim)
+all: $(TREE) $(TILEC) $(BUILD)/bin/tilesim
 
 # A record is a file that changes when its text does: of the flags, and of the list of objects.
 define record
@@ -93,21 +93,21 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/compile.record | $(GENERATED_HEADERS)
 $(TILEC): $(COMPILER_OBJECTS) $(RUNTIME_OBJECTS) $(BUILD)/link.record
 	$(call say,LINK,$@)
 	@mkdir -p $(@D)
-	$(QUIET)$(LINK) -Wl,--export-dynamic-symbol='tile*' -no-pie -Wl,--unresolved-symbols=ignore-all $(filter %.o,$^) $(LLVM_LIBS) $(RUNTIME_LIBS) -o $@
+	$(QUIET)$(LINK) -Wl,--export-dynamic-symbol='tile*' $(filter %.o,$^) $(LLVM_LIBS) $(RUNTIME_LIBS) -o $@
 
 $(BUILD)/bin/tilesim: $(TILESIM_OBJECT) $(RUNTIME_OBJECTS) $(BUILD)/link.record
 	$(call say,LINK,$@)
 	@mkdir -p $(@D)
 	$(QUIET)$(LINK) $(filter %.o,$^) $(RUNTIME_LIBS) -o $@
 
-# Public names begin with tile_, and those that generated code calls with tile_ or tilert_. The rest are
+# Public names begin with tile_, and those that generated code calls with tile_rt_. The rest are
 # renamed in the archive and hidden in the shared library, so that none meets a name of the application's.
 $(BUILD)/lib/libtilert.a: $(RUNTIME_OBJECTS) $(BUILD)/link.record
 	$(call say,AR,$@)
 	@mkdir -p $(@D) && rm -f $@
 	$(QUIET)$(AR) qcsD $@ $(filter %.o,$^)
 	$(QUIET)nm -gP --defined-only $@ | \
-	    awk 'NF > 2 && $$1 !~ /^(tile_|tilert_|_)/ { print $$1, "tilert_private_" $$1 }' | sort -u >$(BUILD)/private.names
+	    awk 'NF > 2 && $$1 !~ /^(tile_|_)/ { print $$1, "tilert_private_" $$1 }' | sort -u >$(BUILD)/private.names
 	$(QUIET)objcopy --redefine-syms=$(BUILD)/private.names $@
 
 $(BUILD)/lib/libtilert.so.0: $(RUNTIME_OBJECTS) runtime/libtilert.map $(BUILD)/link.record
