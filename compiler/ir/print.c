@@ -52,14 +52,13 @@ static void leave_scope(Printer *printer, int count) {
 }
 
 // A constant or a dim is written where it is used.
-static bool is_inline(const Printer *printer, const Op *op) {
-    return op && (op->opcode == OP_CONSTANT || (op->opcode == OP_SIZE && op->as.size->kind == SIZE_DIM)) &&
-           ir_use_count(&printer->uses, ir_result(op));
+static bool is_inline(const Op *op) {
+    return op && (op->opcode == OP_CONSTANT || (op->opcode == OP_SIZE && op->as.size->kind == SIZE_DIM));
 }
 
 static void print_value(const Printer *printer, const Value *value) {
     const char *label = map_get(&printer->labels, value);
-    if (!is_inline(printer, value->op))
+    if (!is_inline(value->op))
         put(printer, label ? label : "%?");
     else if (value->op->opcode == OP_CONSTANT)
         print_constant(printer->out, value->type->dtype, value->op->as.constant);
@@ -189,14 +188,14 @@ static void print_plain(const Printer *printer, const Op *op) {
     }
 }
 
-static bool is_hidden(const Printer *printer, const Op *op) {
-    return is_inline(printer, op) || (op->opcode == OP_YIELD && op->operands.count == 0);
+static bool is_hidden(const Op *op) {
+    return is_inline(op) || (op->opcode == OP_YIELD && op->operands.count == 0);
 }
 
 // The first op that gets a line, or NULL.
-static const Op *first_shown(const Printer *printer, const Region *region) {
+static const Op *first_shown(const Region *region) {
     const Op *op = region->first;
-    while (op && is_hidden(printer, op))
+    while (op && is_hidden(op))
         op = op->next;
     return op;
 }
@@ -205,7 +204,7 @@ static void print_if(Printer *printer, const Op *op) {
     put(printer, "if ");
     print_value(printer, ir_operand(op, 0));
     print_region(printer, op->regions.items[0]);
-    if (first_shown(printer, op->regions.items[1])) {
+    if (first_shown(op->regions.items[1])) {
         put(printer, " else");
         print_region(printer, op->regions.items[1]);
     }
@@ -265,7 +264,7 @@ static void print_block(Printer *printer, const Op *grid, int index) {
     for (int axis = 0; axis < map->arguments.count; axis++)
         map_put(printer->arena, &printer->labels, map->arguments.items[axis],
                 map_get(&printer->labels, ir_grid_body(grid)->arguments.items[axis]));
-    bool only_yields = !first_shown(printer, map) || first_shown(printer, map) == map->last;
+    bool only_yields = !first_shown(map) || first_shown(map) == map->last;
     if (only_yields) {
         put(printer, ", [");
         print_operands(printer, map->last);
@@ -344,7 +343,7 @@ static void print_region(Printer *printer, const Region *region) {
     put(printer, " {");
     printer->depth++;
     IR_FOR_EACH_OP (op, region)
-        if (!is_hidden(printer, op))
+        if (!is_hidden(op))
             print_op(printer, op);
     printer->depth--;
     new_line(printer);

@@ -179,7 +179,11 @@ static void copy_new_axes(Composition *merged) {
 }
 
 static Value *index_arithmetic(Builder *builder, Elementwise operation, Value *left, Value *right) {
-    return simplify(builder->arena, ir_build_binary(builder, operation, left, right)->op);
+    Value *built = ir_build_binary(builder, operation, left, right);
+    Value *simpler = simplify(builder->arena, built->op);
+    if (simpler != built)
+        ir_remove(built->op);
+    return simpler;
 }
 
 // Applies the outer op's next item to an axis that the inner one's `item` gave.
