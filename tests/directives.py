@@ -11,8 +11,20 @@ from pathlib import Path
 import numpy as np
 
 TARGETS = ["cpu", "tpu-sim"]
-DIRECTIVES = {"targets", "flags", "py", "given", "expect", "tolerance", "error", "fault",
-              "warning", "says", "prints", "abi"}
+DIRECTIVES = {
+    "targets",
+    "flags",
+    "py",
+    "given",
+    "expect",
+    "tolerance",
+    "error",
+    "fault",
+    "warning",
+    "says",
+    "prints",
+    "abi",
+}
 REFUSED, FAULTED = 1, 3
 SECONDS = 60
 
@@ -67,7 +79,9 @@ def evaluate(case: Case) -> tuple[dict, dict]:
     """Runs the case's `py` and `given` lines in order; returns their scope and the inputs."""
     rng = np.random.default_rng(0)
     scope = {
-        "np": np, "rng": rng, "bf16": to_bf16,
+        "np": np,
+        "rng": rng,
+        "bf16": to_bf16,
         "normal": lambda *shape: rng.standard_normal(shape, np.float32),
         "ints": lambda low, high, *shape: rng.integers(low, high, shape, np.int32),
         "iota": lambda *shape: np.arange(np.prod(shape), dtype=np.int32).reshape(shape),
@@ -125,10 +139,15 @@ def check_results(case: Case, scope: dict, results) -> None:
 
 def check_abi(tilec: list[str], case: Case) -> None:
     entry = json.loads(invoke(tilec, case, str(case.path), "--emit=abi").stdout)["entries"][-1]
-    facts = {key: {op["name"]: op[key] for op in entry["operands"]}
-             for key in ("role", "space", "color", "block", "tiling")}
-    facts.update(order=[op["name"] for op in entry["operands"]], dims=entry["dims"],
-                 roles=[op["role"] for op in entry["operands"]])
+    facts = {
+        key: {op["name"]: op[key] for op in entry["operands"]}
+        for key in ("role", "space", "color", "block", "tiling")
+    }
+    facts.update(
+        order=[op["name"] for op in entry["operands"]],
+        dims=entry["dims"],
+        roles=[op["role"] for op in entry["operands"]],
+    )
     for claim in case.all("abi"):
         if not eval(claim, dict(facts)):
             raise Failure(f"not true of --emit=abi: {claim}\n{json.dumps(entry)[:600]}")

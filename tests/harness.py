@@ -29,9 +29,16 @@ for name in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CFLAGS"):
 def command(*words, status=0, **options):
     """Runs a command, checks its exit status, and returns it with its output as text."""
     done = subprocess.run(
-        [str(word) for word in words], capture_output=True, text=True, errors="replace", timeout=120, **options
+        [str(word) for word in words],
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=120,
+        **options,
     )
-    assert done.returncode == status, f"status {done.returncode}: {done.args}\n{done.stdout[-2000:]}{done.stderr}"
+    assert done.returncode == status, (
+        f"status {done.returncode}: {done.args}\n{done.stdout[-2000:]}{done.stderr}"
+    )
     return done
 
 

@@ -31,7 +31,9 @@ def test_case_without_optimisation(case):
 def test_text_form_round_trips_after_every_pass(case):
     flags = [flag for text in case.all("flags") for flag in shlex.split(text)]
     done = tilec(case.path, "--emit=ir", "--dump-after=all", f"--target={case.target}", *flags)
-    dumps = [part[part.index("tir 1") : part.rindex("\n}\n") + 3] for part in done.stderr.split("// after ")[1:]]
+    dumps = [
+        part[part.index("tir 1") : part.rindex("\n}\n") + 3] for part in done.stderr.split("// after ")[1:]
+    ]
     assert dumps[-1] == done.stdout
     for dump in dict.fromkeys(dumps if case.target == "cpu" and not SANITIZE else dumps[-1:]):
         assert tilec("opt", "-", input=dump).stdout == dump

@@ -42,7 +42,15 @@ def test_bad_usage(words, says, tmp_path):
 
 @pytest.mark.parametrize(
     "extension, mark",
-    {"o": b"\x7fELF", "so": b"\x7fELF", "bc": b"BC", "ll": b"define", "s": b"add:", "h": b"int add(", "tir": b"tir 1"}.items(),
+    {
+        "o": b"\x7fELF",
+        "so": b"\x7fELF",
+        "bc": b"BC",
+        "ll": b"define",
+        "s": b"add:",
+        "h": b"int add(",
+        "tir": b"tir 1",
+    }.items(),
 )
 def test_output_follows_its_extension(extension, mark, tmp_path):
     tilec("-o", tmp_path / f"k.{extension}", ADD)
@@ -73,7 +81,10 @@ def test_a_failure_leaves_the_earlier_outputs(tmp_path):
     tilec("-", "-o", "k.tir", input="kernel k( {", cwd=tmp_path, status=1)
     tilec(ADD, "-o", "k.tir", "--header", "missing/k.h", cwd=tmp_path, status=2)
     tilec(ADD, "-o", "k.tir", cwd=tmp_path, status=2, preexec_fn=small_disk)
-    assert "are both" in tilec("-", "-o", "k.tir", "--header", "k.tir", input=RAMP, cwd=tmp_path, status=2).stderr
+    assert (
+        "are both"
+        in tilec("-", "-o", "k.tir", "--header", "k.tir", input=RAMP, cwd=tmp_path, status=2).stderr
+    )
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("k.tir", "earlier")]
 
 
@@ -112,7 +123,9 @@ def test_shared_library_stands_alone(tmp_path):
     tilec("-", "-o", tmp_path / "k.so", input=RAMP)
     names = command("nm", "-Dj", "--defined-only", tmp_path / "k.so").stdout.split()
     assert "scale" in names
-    assert all(f"{name}(" in (ROOT / "runtime/include/tilert.h").read_text() for name in set(names) - {"scale"})
+    assert all(
+        f"{name}(" in (ROOT / "runtime/include/tilert.h").read_text() for name in set(names) - {"scale"}
+    )
     x, o = np.full(4, 2, np.float32), np.zeros(4, np.float32)
     assert ctypes.CDLL(tmp_path / "k.so").scale(x.ctypes, o.ctypes) == 0
     assert o.tolist() == [0, 2, 4, 6]

@@ -52,53 +52,6 @@ bool ir_writes_operand(const Op *op, int index) {
     return op_info(op->opcode)->effects & EFFECT_WRITE;
 }
 
-// The positions [low, high) that a view takes along each axis of the ref that it is a view of.
-typedef struct Box {
-    int64_t low[LIMIT_RANK], high[LIMIT_RANK];
-} Box;
-
-static Box view_box(const Op *view) {
-    Box box = {{0}, {0}};
-    for (int i = 0, from = 0, to = 0; i < view->as.subscripts.count; i++) {
-        Subscript item = view->as.subscripts.items[i];
-        int64_t extent = item.kind == SUBSCRIPT_POINT ? 1 : ir_result(view)->type->shape[to++];
-        if (item.kind == SUBSCRIPT_NEW)
-            continue;
-        Scalar start;
-        bool known = ir_constant(ir_operand(view, 1 + from), &start) && extent != EXTENT_DYNAMIC;
-        box.low[from] = known ? start.i : INT64_MIN;
-        box.high[from++] = known ? start.i + (extent - 1) * item.step + 1 : INT64_MAX;
-    }
-    return box;
-}
-
-static int view_depth(const Value *ref) {
-    int depth = 0;
-    for (; ir_defined_by(ref, OP_VIEW); ref = ir_operand(ref->op, 0))
-        depth++;
-    return depth;
-}
-
-// Compares the two views at which their chains from the root part.
-bool ir_views_may_overlap(const Value *a, const Value *b) {
-    int surplus = view_depth(a) - view_depth(b);
-    for (; surplus > 0; surplus--)
-        a = ir_operand(a->op, 0);
-    for (; surplus < 0; surplus++)
-        b = ir_operand(b->op, 0);
-    if (a == b)
-        return true;
-    while (ir_operand(a->op, 0) != ir_operand(b->op, 0)) {
-        a = ir_operand(a->op, 0);
-        b = ir_operand(b->op, 0);
-    }
-    Box first = view_box(a->op), second = view_box(b->op);
-    for (int axis = 0; axis < ir_operand(a->op, 0)->type->rank; axis++)
-        if (first.high[axis] <= second.low[axis] || second.high[axis] <= first.low[axis])
-            return false;
-    return true;
-}
-
 Binding *ir_binding_of(const Value *value) {
     const Op *grid = value->region ? value->region->parent : NULL;
     if (!grid || grid->opcode != OP_GRID || value->index < grid->as.grid->axis_count)

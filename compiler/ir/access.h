@@ -16,8 +16,6 @@ static inline int ir_use_count(const Map *uses, const Value *value) {
 bool ir_is_direct_access(const Op *op);
 // Whether `op` may change the memory of the ref that is its operand `index`.
 bool ir_writes_operand(const Op *op, int index);
-// False only if two refs with the same ir_view_root are known to share no element.
-bool ir_views_may_overlap(const Value *a, const Value *b);
 
 // The binding whose block `value` is, or NULL.
 Binding *ir_binding_of(const Value *value);

@@ -1,5 +1,6 @@
 // outline-kernels: each grid in a program becomes a kernel and a call. A captured scalar becomes a `scalar`
-// operand, and a captured ref an `in`, or an `inout` if it is written.
+// operand, and a captured ref an `in`, or an `inout` if it is written. The front end has checked that the
+// refs do not overlap.
 #include "ir/access.h"
 #include "ir/build.h"
 #include "passes/passes.h"
@@ -11,7 +12,6 @@ enum { RECOMPUTED_OPS = 24 };
 typedef struct Capture {
     Value *ref;
     bool written;
-    Value *passed; // the ref itself, or its root where it overlaps another capture
 } Capture;
 
 typedef struct Outliner {
@@ -85,7 +85,7 @@ static Capture *capture(Outliner *outliner, Value *ref) {
     if (!found) {
         found = ARENA_NEW(outliner->arena, Capture);
         const Op *scratch = ir_defined_by(ir_view_root(ref), OP_SCRATCH);
-        *found = (Capture){.ref = ref, .passed = ref, .written = scratch && scratch->as.pinned};
+        *found = (Capture){.ref = ref, .written = scratch && scratch->as.pinned};
         map_put(outliner->arena, &outliner->capture_of, ref, found);
         VEC_PUSH(outliner->arena, &outliner->captures, found);
     }
@@ -103,33 +103,9 @@ static void find_captures(Op *op, void *data) {
     }
 }
 
-// Operands may not overlap if one is written, so views that might are passed as their root.
-static void merge_overlapping(Outliner *outliner) {
-    Map merged = {0};
-    int count = outliner->captures.count;
-    for (int i = 0; i < count; i++) {
-        const Capture *written = outliner->captures.items[i];
-        Value *root = ir_view_root(written->ref);
-        for (int j = 0; written->written && j < count && !map_get(&merged, root); j++) {
-            const Value *other = outliner->captures.items[j]->ref;
-            if (i != j && ir_view_root(other) == root && ir_views_may_overlap(written->ref, other)) {
-                map_put(outliner->arena, &merged, root, root);
-                capture(outliner, root)->written = true;
-            }
-        }
-    }
-    for (int i = 0; i < count; i++) {
-        Capture *view = outliner->captures.items[i];
-        if (map_get(&merged, ir_view_root(view->ref)))
-            view->passed = ir_view_root(view->ref);
-    }
-}
-
 static void bind_captures(Outliner *outliner) {
     for (int i = 0; i < outliner->captures.count; i++) {
         const Capture *captured = outliner->captures.items[i];
-        if (captured->passed != captured->ref)
-            continue;
         Role role = captured->written ? ROLE_INOUT : ROLE_IN;
         Space given = ir_view_root(captured->ref)->type->space;
         Value *source = add_operand(outliner, captured->ref, role, captured->ref->name);
@@ -245,7 +221,6 @@ static Func *outline(Arena *arena, const Func *program, Op *grid, const Map *use
     for (int i = 1; i < grid->regions.count; i++)
         ir_walk(grid->regions.items[i], rewrite_index_map, &outliner);
     ir_walk(ir_grid_body(grid), find_captures, &outliner);
-    merge_overlapping(&outliner);
     bind_captures(&outliner);
     rewrite_body(&outliner, ir_grid_body(grid), NULL);
 
