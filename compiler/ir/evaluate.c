@@ -4,7 +4,7 @@
 #include "io/print.h"
 #include "ir/evaluate_tile.h"
 
-enum { OP_WORK = 24 }; // what any op costs, in element operations
+enum { OP_WORK = 64 }; // what any op costs, in element operations
 
 static bool stop(Evaluator *evaluator, const Op *op, const char *code, const char *message) {
     evaluator->stopped = op;
