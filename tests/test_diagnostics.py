@@ -1,14 +1,11 @@
 """What the front end refuses: each source gets exactly one error, with its code and helpful words."""
 
-import os
 import re
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
-
-TILEC = Path(__file__).parent.parent / os.environ.get("BUILD", "build") / "bin" / "tilec"
+from harness import TILEC
 
 
 def kernel(body, before=""):
@@ -86,6 +83,7 @@ REFUSED = [
     ("type", "None", kernel("o = x;") + "kernel b = vmap(k, 2, o = None);"),
     ("shape", "[8]", kernel("var v = zeros([8]); v = x;")),
     ("shape", "adjacent", kernel("let v = x[ids, None, 0];")),
+    ("shape", "ds(", kernel("let v = x[n:n + 2];")),
     ("shape", "empty", kernel("let v = x[3:3];")),
     ("shape", "one shape", kernel("let v = [[1, 2], [3]] + 1;")),
     ("shape", "compile time", kernel("@unroll for i in 0..n { }")),

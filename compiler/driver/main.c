@@ -1,5 +1,6 @@
 // tilec: picks the command and its file.
 #include "driver/commands.h"
+#include "driver/explain.h"
 #include "driver/installation.h"
 #include "tilert.h"
 
@@ -111,6 +112,11 @@ static Status run(Options *options, int count, char *const *arguments) {
     Status status = options_parse(options, count, arguments);
     if (status || answer_questions(options))
         return status;
+    if (options->explain && !explain_print(stdout, options->explain))
+        return usage_error(options, "there is no diagnostic code '%s'; tilec --explain all lists them",
+                           options->explain);
+    if (options->explain)
+        return STATUS_DONE;
     const Command *command = take_command(options);
     status = take_file(options, command);
     if (status)

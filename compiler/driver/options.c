@@ -251,6 +251,7 @@ static const Option OPTIONS[] = {
     {"--list-passes", NULL, set_flag, FIELD(list_passes), "list the passes, in order"},
     {"--cflags", NULL, set_flag, FIELD(cflags), "print what a C program needs to include tilert.h"},
     {"--libs", NULL, set_flag, FIELD(libs), "print what it needs to link"},
+    {"--explain", "CODE|all", set_string, FIELD(explain), "say what a diagnostic code means, with examples"},
     {"--version", NULL, set_flag, FIELD(version), "print the version"},
     {"--help", NULL, set_flag, FIELD(help), "print this; so does -h"},
 };

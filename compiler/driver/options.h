@@ -54,6 +54,7 @@ typedef struct Options {
     Strings dumps;
     bool time_passes, verify_each, json;
 
+    const char *explain;
     bool help, version, list_passes, cflags, libs;
 } Options;
 

@@ -101,7 +101,7 @@ static bool pick_slice(Lower *lower, const Item *item, Term extent, Pick *pick) 
         return false;
     Term stop = terms[1].kind == TERM_NONE ? term_settle(lower, extent)
                                            : slice_end(lower, terms[1], extent, &is_from_end);
-    if (terms[0].kind != TERM_NONE)
+    if (terms[0].kind != TERM_NONE && !term_failed(stop))
         pick->start = slice_end(lower, terms[0], extent, &pick->is_from_end);
     if (term_failed(pick->start) || term_failed(stop))
         return false;
