@@ -134,5 +134,5 @@ def test_prints_as_numpy_does(array, tmp_path):
     np.save(tmp_path / "x.npy", array)
     dtype = "bool" if array.dtype == bool else f"{array.dtype.kind}{8 * array.itemsize}"
     assert (
-        tilec("run", "-", "x=x.npy", input=identity(dtype, array.shape), cwd=tmp_path).stdout == f"{array}\n"
+        tilec("run", "-", "x=x.npy", input=identity(dtype, array.shape), cwd=tmp_path).stdout == f"{array!s}\n"
     )
