@@ -67,7 +67,7 @@ Term grid_size(Lower *lower, Term size);
 // block.c
 
 // Reads @block into the binding and emits its index map. Returns the block's type, or NULL on error.
-const Type *block_read(Lower *lower, GridPlan *plan, const Node *operand, const Node *block,
+const Type *block_read(Lower *lower, GridPlan *plan, const Node *operand, const Node *annotation,
                        const Type *source, Binding *binding);
 
 // pipeline.c

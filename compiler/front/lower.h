@@ -175,7 +175,7 @@ Term lower_static(Lower *lower, const Node *node);
 Term constant_of(Lower *lower, Declaration *declaration);
 // A ref to a constant array that has no declaration. Equal ones are shared.
 Term constant_literal(Lower *lower, const Type *type, const void *data);
-Term constant_embed(Lower *lower, Term path);
+Term constant_embed(Lower *lower, Term name);
 // Room for a constant array's elements; NULL past the limit.
 void *constant_allocate(Lower *lower, const Type *type);
 
