@@ -1,4 +1,4 @@
-// --emit=shared: the C compiler links the object and the static libtilert into a library that stands alone.
+// --emit=shared: the C compiler links the object and libtilert, by default into a library that stands alone.
 #include "cpu/header.h"
 #include "driver/emit.h"
 #include "driver/installation.h"
@@ -40,6 +40,7 @@ static Status run_linker(const Options *options, LinkFiles files) {
         VEC_PUSH(arena, &command, "cc");
     for (int i = 0; i < COUNT_OF(RUNTIME_EXPORTS); i++)
         VEC_PUSH(arena, &command, arena_format(arena, "-Wl,-u,%s", RUNTIME_EXPORTS[i]));
+    const char *runtime = options->shared_runtime ? "lib/libtilert.so.0" : "lib/libtilert.a";
     const char *rest[] = {"-shared",
                           "-o",
                           files.library,
@@ -48,7 +49,7 @@ static Status run_linker(const Options *options, LinkFiles files) {
                           "-Xlinker",
                           arena_format(arena, "--version-script=%s", files.script),
                           files.object,
-                          installation_path(arena, "lib/libtilert.a"),
+                          installation_path(arena, runtime),
                           "-lm",
                           "-pthread",
                           NULL};

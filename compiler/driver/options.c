@@ -230,6 +230,8 @@ static const Option OPTIONS[] = {
     {"-S", NULL, set_emit, EMIT_ASSEMBLY, "--emit=asm"},
     {"--header", "FILE", set_string, FIELD(header_path), "also write the C header"},
     {"--prefix", "P", set_prefix, 0, "start each C symbol with P"},
+    {"--one-entry", NULL, set_flag, FIELD(front.one_entry), "output only the entry point that --entry names, or the last"},
+    {"--shared-runtime", NULL, set_flag, FIELD(shared_runtime), "a shared library needs libtilert.so rather than holding a copy"},
     {"-MD", NULL, set_flag, FIELD(write_depfile), "also write make's dependencies"},
     {"-MP", NULL, set_flag, FIELD(phony_dependencies), "with an empty rule for each import"},
     {"-MF", "FILE", set_string, FIELD(depfile_path), "to this file, rather than the output's with .d"},

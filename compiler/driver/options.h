@@ -43,7 +43,7 @@ typedef struct Options {
     CpuOptions cpu;
     TpuOptions tpu;
     Diagnostics diagnostics; // their settings
-    bool forbid_consts;
+    bool forbid_consts, shared_runtime;
     int threads; // 0: the default
 
     bool write_depfile, phony_dependencies;

@@ -1,0 +1,112 @@
+"""Element types, and NumPy views of the arrays that callers pass."""
+
+import ctypes
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import Error
+
+Array = NDArray[Any]
+
+_CACHE_LINE = 64
+_ALIGNED_FROM = 1 << 15  # bytes; below this, aligning costs more than it gains
+_DLPACK_UINT, _DLPACK_BFLOAT, _DLPACK_CPU = 1, 4, 1
+# The offset of a tensor's `dtype.code` in each kind of capsule, from dlpack.h.
+_DLPACK_CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
+
+_ARRAY_DATA_OFFSET = object.__basicsize__
+
+_word_at = ctypes.c_size_t.from_address
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+@functools.cache
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    """The NumPy type of an element type of the language."""
+    if name != "bf16":
+        return np.dtype(bool if name == "bool" else f"{name[0]}{int(name[1:]) // 8}")
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise Error("bf16 arrays need the ml_dtypes package: pip install ml_dtypes") from None
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+class _BfloatAsBits:
+    """Exports a bf16 tensor as u16, since NumPy's DLPack knows no bf16."""
+
+    def __init__(self, tensor: Any) -> None:
+        self._tensor = tensor
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU, 0
+
+    def __dlpack__(self, **options: Any) -> object:
+        capsule = self._tensor.__dlpack__(**options)
+        name = _capsule_name(capsule)
+        code = ctypes.c_uint8.from_address(_capsule_pointer(capsule, name) + _DLPACK_CODE_OFFSETS[name])
+        if code.value != _DLPACK_BFLOAT:
+            raise BufferError("it is not exported as bfloat16")
+        code.value = _DLPACK_UINT
+        return capsule
+
+
+@functools.cache
+def _is_bfloat(dtype: object) -> bool:
+    return str(dtype).endswith("bfloat16")
+
+
+def as_numpy(value: Any, name: str) -> Array:
+    """A view of the value's memory if it is an array of any library, else a new array."""
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
+        return np.asarray(value)
+    if getattr(value, "requires_grad", False):
+        value = value.detach()
+    try:
+        if _is_bfloat(getattr(value, "dtype", None)):
+            return np.from_dlpack(_BfloatAsBits(value)).view(numpy_dtype("bf16"))
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError, ValueError) as error:
+        raise TypeError(f"'{name}' is not an array in this processor's memory: {error}") from error
+
+
+def _is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "f" or _is_bfloat(dtype)
+
+
+def convert(array: Array, dtype: np.dtype[Any], name: str) -> Array:
+    """A dense array of the type, where nothing but float precision is lost."""
+    if array.dtype == dtype:
+        return np.require(array, requirements="CA")
+    if array.dtype.kind not in "biu" and not _is_float(array.dtype):
+        raise TypeError(f"'{name}' must be an array of {dtype}, but is of {array.dtype}")
+    with np.errstate(all="ignore"):
+        result = array.astype(dtype, order="C")
+        if _is_float(dtype):
+            is_kept = np.isfinite(result) == np.isfinite(array)
+        else:
+            is_kept = result == (array.astype(np.float64) if _is_float(array.dtype) else array)
+    if not np.all(is_kept):
+        raise TypeError(f"'{name}' must be of {dtype}, which cannot hold its {array.dtype} {array[~is_kept][0]}")
+    return result
+
+
+def address(array: Array) -> int:
+    """Reads the field that PyArray_DATA does, which is many times faster than `array.ctypes.data`."""
+    return _word_at(id(array) + _ARRAY_DATA_OFFSET).value
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Like np.empty, but a large array starts on a cache line, so that no vector store straddles two."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < _ALIGNED_FROM:
+        return np.empty(shape, dtype)
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -address(memory) % _CACHE_LINE)
