@@ -1,5 +1,6 @@
 // check-layout: applies the TPU's rules, gives every tile and ref its tiling, and inserts relayouts where
 // data has to move. On the CPU it only drops the tilings that were asked for.
+#include "ir/access.h"
 #include "ir/build.h"
 #include "passes/passes.h"
 #include "sim/chip.h"
@@ -255,7 +256,7 @@ static void check_op(Checker *checker, Op *op) {
         assign(checker, op->results.items[i], op->span);
     for (int i = 0; grid && i < grid->bindings.count; i++) {
         assign(checker, ir_grid_block(op, i), grid->bindings.items[i].span);
-        if (checker->options && block_is_declared(op, i))
+        if (checker->options && ir_binding_has_block(op, i))
             check_block(checker, op, i);
     }
     if (checker->in_sparse_mesh)

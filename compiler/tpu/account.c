@@ -1,4 +1,5 @@
 // The error for buffers that do not fit: what each one takes, and smaller blocks that would fit.
+#include "ir/access.h"
 #include "tpu/emit.h"
 #include "tpu/tiling.h"
 
@@ -13,6 +14,7 @@ typedef struct Item {
     Layout layout;
     int source_axes[LIMIT_RANK]; // of a block
     int64_t multiples[LIMIT_RANK];
+    bool is_divided[LIMIT_RANK]; // the grid already steps along it
     bool shrunk;
 } Item;
 
@@ -33,7 +35,7 @@ static int64_t total_bytes(const Account *account) {
 }
 
 static bool has_declared_block(const Item *item) {
-    return item->life->grid && block_is_declared(item->life->grid, item->life->binding);
+    return item->life->grid && ir_binding_has_block(item->life->grid, item->life->binding);
 }
 
 static void find_rules(Item *item) {
@@ -49,7 +51,9 @@ static void find_rules(Item *item) {
         while (block[source].kind == BLOCK_SQUEEZED || block[source].kind == BLOCK_BATCH)
             source++;
         item->source_axes[axis] = source;
-        item->multiples[axis] = block_rule(item->life->grid, item->life->binding, source).multiple;
+        BlockRule rule = block_rule(item->life->grid, item->life->binding, source);
+        item->multiples[axis] = rule.multiple;
+        item->is_divided[axis] = rule.extent != item->layout.shape[axis];
     }
 }
 
@@ -99,11 +103,12 @@ static int64_t halved(const Account *account, int64_t size) {
 }
 
 // Axes of one size are taken to be the same size in the source, in scratch and temporaries too.
-static bool shrink_largest(Account *account) {
+static bool shrink_largest(Account *account, bool only_divided) {
     int64_t largest = 0;
     for (const Item *item = account->items.items; item < account->items.items + account->items.count; item++)
         for (int axis = 0; item->life->grid && axis < item->layout.rank; axis++)
-            if (item->layout.shape[axis] > largest && halved(account, item->layout.shape[axis]))
+            if ((item->is_divided[axis] || !only_divided) && item->layout.shape[axis] > largest &&
+                halved(account, item->layout.shape[axis]))
                 largest = item->layout.shape[axis];
     int64_t half = halved(account, largest);
     for (Item *item = account->items.items; largest && item < account->items.items + account->items.count;
@@ -113,7 +118,7 @@ static bool shrink_largest(Account *account) {
                 continue;
             item->layout.shape[axis] = half;
             item->shrunk = true;
-            item->buffer.slots = item->life->grid ? 2 : 1;
+            item->buffer.slots = item->life->grid && !item->is_divided[axis] ? 2 : item->buffer.slots;
         }
     }
     return largest > 0;
@@ -140,12 +145,13 @@ static const char *describe_block(Arena *arena, const Item *item, Text *flags) {
 
 static void suggest_blocks(Account *account, Diagnostic *error, int64_t limit) {
     while (total_bytes(account) > limit)
-        if (!shrink_largest(account))
+        if (!shrink_largest(account, true) && !shrink_largest(account, false))
             return;
     Text blocks = {.arena = account->arena}, flags = {.arena = account->arena};
     for (const Item *item = account->items.items; item < account->items.items + account->items.count; item++)
         if (item->shrunk && item->life->grid)
-            text_format(&blocks, "%s%s for '%s'", blocks.length ? ", " : "",
+            text_format(&blocks, "%s%s%s for '%s'", blocks.length ? ", " : "",
+                        has_declared_block(item) ? "" : "a new @block of ",
                         describe_block(account->arena, item, &flags), item->buffer.name);
     if (blocks.length)
         diag_help(error, "these blocks would fit: %s%s%s", text_string(&blocks), text_string(&flags),

@@ -1,7 +1,7 @@
 // Lowers a grid, whether a kernel's, a pipeline's or a mesh's: shares its steps among cores, and runs them in
 // a loop that stays one step ahead with its copies.
+#include "ir/access.h"
 #include "tpu/stream.h"
-#include "tpu/tiling.h"
 
 typedef struct Launch {
     Lowering *lowering;
@@ -23,7 +23,7 @@ typedef struct Launch {
          (stream)++)
 
 static Route choose_route(const Launch *launch, const Stream *stream) {
-    if (block_is_declared(launch->op, stream->index))
+    if (ir_binding_has_block(launch->op, stream->index))
         return ROUTE_BLOCKS;
     Memory memory = lower_memory(ir_grid_block(launch->op, stream->index)->type);
     if (memory == place_memory(launch->emitter, &stream->home))
@@ -55,7 +55,7 @@ static int core_count(const Launch *launch) {
     // Each core would write back its own copy of an output that has no blocks.
     for (const Stream *stream = launch->streams; stream < launch->streams + launch->stream_count; stream++)
         if (stream->route != ROUTE_SCRATCH && role_is_written(stream->binding->role) &&
-            !block_is_declared(launch->op, stream->index) &&
+            !ir_binding_has_block(launch->op, stream->index) &&
             ir_grid_block(launch->op, stream->index)->type->space != SPACE_HBM)
             return 1;
     return launch->emitter->tables->chip->cores;

@@ -2,14 +2,17 @@
 // and all that is inside it" has one too.
 #include "tpu/schedule.h"
 
+#include "ir/access.h"
+
 typedef VEC(int) Numbers;
 
 typedef struct Usage {
     int count;
-    Op *user;               // the last
-    int last;               // when it, or a window on it, is last read
-    Op *first_op, *last_op; // of a scratch: its users, as ops of its own region
-    Numbers writes;         // of a ref
+    Op *user;                  // the last
+    int last;                  // when it, or a window on it, is last read
+    Op *first_op, *last_op;    // of a scratch: its users, as ops of its own region
+    bool is_copied, is_passed; // of a scratch: to a copy_start; to a call or a grid
+    Numbers writes;            // of a ref
 } Usage;
 
 struct Schedule {
@@ -43,23 +46,14 @@ bool schedule_computes(const Op *op) {
            (type_is_tile(ir_result(op)->type) || opcode != OP_ELEMENTWISE);
 }
 
-// The binding that a ref is the block of, or NULL.
-static const Binding *binding_of(const Value *ref, Value **source) {
-    const Op *grid = ref->region ? ref->region->parent : NULL;
-    if (!grid || grid->opcode != OP_GRID)
-        return NULL;
-    int index = ref->index - grid->as.grid->axis_count;
-    *source = ir_grid_source(grid, index);
-    return &grid->as.grid->bindings.items[index];
-}
-
 // A pipeline's binding with no blocks may be its source under another name.
 static Value *storage_of(const Value *ref) {
-    Value *root = ir_view_root(ref), *source;
-    const Binding *binding = binding_of(root, &source);
-    bool may_be_source = binding && !binding->index_map && binding->role != ROLE_SCRATCH &&
-                         ir_enclosing(root->region->parent, OP_GRID);
-    return may_be_source ? storage_of(source) : root;
+    Value *root = ir_view_root(ref);
+    const Binding *binding = ir_binding_of(root);
+    const Op *grid = binding ? root->region->parent : NULL;
+    if (!binding || binding->index_map || binding->role == ROLE_SCRATCH || !ir_enclosing(grid, OP_GRID))
+        return root;
+    return storage_of(ir_grid_source(grid, root->index - grid->as.grid->axis_count));
 }
 
 // `op`, or the op around it that is in the region where `value` is defined.
@@ -80,6 +74,8 @@ static void note_operands(Schedule *schedule, Op *op) {
         if (!root || !ir_defined_by(root, OP_SCRATCH) || op->opcode == OP_VIEW)
             continue;
         usage = usage_of(schedule, root);
+        usage->is_copied |= op->opcode == OP_COPY_START || (op->opcode == OP_COPY && op->operands.count > 2);
+        usage->is_passed |= op->opcode == OP_CALL || op->opcode == OP_GRID;
         usage->last_op = beside_definition(root, op);
         usage->first_op = usage->first_op ? usage->first_op : usage->last_op;
     }
@@ -118,7 +114,19 @@ static bool is_next_tile_op(const Op *op, const Op *store) {
     return true;
 }
 
+// Whether a scratch only says what storage a pipeline is to have of its own.
+static bool is_pattern(Schedule *schedule, const Op *scratch) {
+    const Usage *usage = usage_of(schedule, ir_result(scratch));
+    const Op *grid = usage->count == 1 && usage->user->opcode == OP_GRID ? usage->user : NULL;
+    for (int i = 0; grid && i < grid->as.grid->bindings.count; i++)
+        if (ir_grid_source(grid, i) == ir_result(scratch))
+            return grid->as.grid->bindings.items[i].role == ROLE_SCRATCH;
+    return false;
+}
+
 static bool can_defer(Schedule *schedule, const Op *op) {
+    if (op->opcode == OP_SCRATCH)
+        return is_pattern(schedule, op);
     if (op->results.count != 1 || !type_is_tile(ir_result(op)->type))
         return false;
     const Value *result = ir_result(op);
@@ -150,12 +158,15 @@ static bool any_between(const Numbers *numbers, int after, int before) {
 }
 
 static bool stays_unchanged(Schedule *schedule, const Op *load) {
-    Value *storage = storage_of(ir_operand(load, 0)), *source;
-    const Binding *binding = binding_of(storage, &source);
+    Value *storage = storage_of(ir_operand(load, 0));
+    const Binding *binding = ir_binding_of(storage);
+    Usage *usage = usage_of(schedule, storage);
     int from = entry_of(schedule, load)->number, until = usage_of(schedule, ir_result(load))->last;
-    return (binding && !role_is_written(binding->role)) ||
-           (!any_between(&usage_of(schedule, storage)->writes, from, until) &&
-            !any_between(&schedule->syncs, from, until));
+    if ((!binding || role_is_written(binding->role)) &&
+        (any_between(&usage->writes, from, until) || any_between(&schedule->syncs, from, until)))
+        return false;
+    usage->last = until > usage->last ? until : usage->last;
+    return true;
 }
 
 // Every user of the op's result has been through this.
@@ -176,12 +187,15 @@ static void follow_operands(Schedule *schedule, Op *op) {
     entry->in_place = op->opcode == OP_LOAD && stays_unchanged(schedule, op);
 }
 
-// So that a program's buffers can share storage. A semaphore would let a copy outlive the last mention of
-// one.
+// So that buffers can share storage. But a copy that was started may outlive the last mention of its buffer.
 static void shorten_life(Schedule *schedule, Op *scratch) {
-    const Usage *usage = usage_of(schedule, ir_result(scratch));
-    if (scratch->as.pinned || schedule->has_semaphores || !usage->first_op)
+    Usage *usage = usage_of(schedule, ir_result(scratch));
+    if (entry_of(schedule, scratch)->deferred || scratch->as.pinned ||
+        dtype_is_semaphore(ir_result(scratch)->type->dtype) || !usage->first_op || usage->is_copied ||
+        (usage->is_passed && schedule->has_semaphores))
         return;
+    while (entry_of(schedule, usage->last_op)->end + 1 < usage->last)
+        usage->last_op = usage->last_op->next;
     entry_of(schedule, scratch)->lives_by_use = true;
     VEC_PUSH(schedule->arena, &entry_of(schedule, usage->first_op)->opens, scratch);
     VEC_PUSH(schedule->arena, &entry_of(schedule, usage->last_op)->closes, scratch);
@@ -193,7 +207,7 @@ Schedule *schedule_function(Arena *arena, const Func *func) {
     number_region(schedule, func->body);
     for (int i = schedule->order.count - 1; i >= 0; i--)
         follow_operands(schedule, schedule->order.items[i]);
-    for (int i = 0; func->kind == FUNC_PROGRAM && i < schedule->scratch.count; i++)
+    for (int i = 0; i < schedule->scratch.count; i++)
         shorten_life(schedule, schedule->scratch.items[i]);
     return schedule;
 }

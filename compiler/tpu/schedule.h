@@ -5,8 +5,8 @@
 #include "ir/ir.h"
 
 typedef struct OpSchedule {
-    // Its only user does its work: a store has it write in place, an add makes a product accumulate, and a
-    // relayout does the reshape before it.
+    // Its only user does its work: a store has it write in place, an add makes a product accumulate, a
+    // relayout does the reshape before it, and a pipeline allocates its scratch.
     bool deferred;
     bool in_place;           // a load whose memory keeps the value for as long as it is used
     bool lives_by_use;       // a scratch whose life is in the next two lists, rather than its whole scope

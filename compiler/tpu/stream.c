@@ -2,8 +2,8 @@
 // take the place of branches around the waits.
 #include "tpu/stream.h"
 
+#include "ir/access.h"
 #include "ir/fault.h"
-#include "tpu/tiling.h"
 
 enum { WRITE_BACK_SEMAPHORE = 2 };
 
@@ -179,7 +179,7 @@ void stream_prefetch(Lowering *lowering, Stream *stream, const Walk *walk) {
     // Steps with other parallel indices might be on other cores, so they never share an output's buffer: a
     // false promise then shows in the same way whichever cores they run on.
     bool is_written = role_is_written(stream->binding->role);
-    Register changes = is_written && block_is_declared(stream->grid, stream->index)
+    Register changes = is_written && ir_binding_has_block(stream->grid, stream->index)
                            ? walk->regroups
                            : emit_arithmetic(emitter, ISA_EQ, walk->has_current, ZERO);
     for (int axis = 0; stream->can_change && axis < stream->source.rank; axis++)

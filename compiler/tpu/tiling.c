@@ -71,10 +71,6 @@ static int declared_axes(const Op *grid, int binding, int first) {
     return count;
 }
 
-bool block_is_declared(const Op *grid, int binding) {
-    return binding_of(grid, binding)->index_map && declared_axes(grid, binding, 0) > 0;
-}
-
 BlockRule block_rule(const Op *grid, int binding, int axis) {
     const Type *array = ir_grid_source(grid, binding)->type;
     BlockRule rule = {.extent = array->shape[axis], .multiple = 1};

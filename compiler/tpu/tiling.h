@@ -18,9 +18,6 @@ bool tiling_is_free_reshape(const Type *from, const Type *to);
 // Whether the shapes are the same but for axes of 1.
 bool tiling_differ_in_unit_axes(const Type *a, const Type *b);
 
-// Whether a binding has the user's @block, rather than none or only the axes that vmap adds.
-bool block_is_declared(const Op *grid, int binding);
-
 // What one axis of a block must be, if it is not the array's extent.
 typedef struct BlockRule {
     int64_t extent;   // may be EXTENT_DYNAMIC

@@ -1,5 +1,6 @@
 // One call of an entry point: checks its arguments, runs it or estimates it, and warns of what it left
 // unwritten.
+#include "cpu/calls.h"
 #include "cpu/workspace.h"
 #include "io/extent.h"
 #include "sim/shadow.h"
@@ -41,27 +42,27 @@ static void find_shapes(Machine *machine, const int64_t *dims) {
     }
 }
 
-static uintptr_t array_bytes(const Machine *machine, int index) {
-    return (uintptr_t)(layout_count(&machine->shapes[index]) *
-                       dtype_size(machine->entry->parameters[index].dtype));
-}
-
+// By the same rules, and in the same words, as a compiled function.
 static void check_arrays(Machine *machine) {
-    const Parameter *parameters = machine->entry->parameters;
-    for (int i = 0; i < machine->entry->parameter_count; i++) {
-        if (!machine->arrays || (!machine->arrays[i] && array_bytes(machine, i)))
-            heap_fail(&machine->heap, TILE_ERROR_ARGUMENT, "error: the array '%s' is null [argument]",
-                      parameters[i].name);
-        for (int j = 0; j < i && array_bytes(machine, i); j++) {
-            uintptr_t a = (uintptr_t)machine->arrays[i], b = (uintptr_t)machine->arrays[j];
-            bool written = parameters[i].role >= IO_ROLE_OUT || parameters[j].role >= IO_ROLE_OUT;
-            if (written && array_bytes(machine, j) && a < b + array_bytes(machine, j) &&
-                b < a + array_bytes(machine, i))
-                heap_fail(&machine->heap, TILE_ERROR_ALIAS,
-                          "error: '%s' and '%s' overlap, and one of them is written [alias]",
-                          parameters[j].name, parameters[i].name);
-        }
+    const Entry *entry = machine->entry;
+    TileArray *arrays = HEAP_ARRAY(&machine->heap, TileArray, entry->buffer_count);
+    int count = 0;
+    for (const Buffer *buffer = entry->buffers; buffer < entry->buffers + entry->buffer_count; buffer++) {
+        if (buffer->kind != BUFFER_OPERAND)
+            continue;
+        machine->text[0] = 0;
+        fault_say_position(machine, buffer->position);
+        TileSite *site = HEAP_NEW(&machine->heap, TileSite);
+        *site = (TileSite){fault_keep(machine), machine->object->positions[buffer->position].excerpt,
+                           buffer->name};
+        arrays[count++] = (TileArray){
+            machine->arrays ? (uintptr_t)machine->arrays[buffer->source] : 0,
+            (uint64_t)(layout_count(&machine->shapes[buffer->source]) * dtype_size(buffer->dtype)),
+            entry->parameters[buffer->source].role >= IO_ROLE_OUT, site};
     }
+    int status = (int)tile_rt_check_arrays(arrays, count);
+    if (status != TILE_OK)
+        heap_unwind(&machine->heap, status);
 }
 
 static void prepare_estimate(Machine *machine) {

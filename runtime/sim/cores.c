@@ -5,9 +5,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-// A core of a mesh gives way after this many jumps, in case it is polling memory that another will write.
-enum { JUMPS_A_TURN = 1 << 16 };
-
 Step *step_retain(Step *step) {
     if (step)
         step->references++;
@@ -122,24 +119,29 @@ static _Noreturn void raise_deadlock(Machine *machine, const Core *cores, int co
         first = cores[i].state < first->state ? &cores[i] : first;
     int position = waiting_position(machine, first);
     fault_open(machine, position, "error");
-    fault_say(machine, "nothing can end this wait: no core can go on");
+    fault_say(machine, "nothing can end this wait: ");
+    bool is_copy = machine->entry->instructions[first->next - 1].mnemonic == ISA_DMA_WAIT;
+    if (count > 1)
+        fault_say(machine, "no core can go on");
+    else
+        fault_say(machine, "'%s' holds %" PRId64 ", and %" PRId64 " %s needed", first->awaited->buffer->name,
+                  first->held, first->wanted, is_copy ? "bytes are" : "is");
     fault_close(machine, position, "deadlock", count > 1 ? NULL : first->step);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; count > 1 && i < count; i++)
         describe_core(machine, &cores[i]);
     fault_raise(machine, TILE_ERROR_DEADLOCK);
 }
 
 void cores_run(Machine *machine, Core *cores, int count) {
-    // The cores that share a grid's steps run one after the other, so the earliest step's fault is the one
-    // seen.
-    bool take_turns = count > 1 && cores->step && cores->step->grid->parallel_count == 0;
     for (;;) {
         bool progress = false, ended = true;
         for (Core *core = cores; core < cores + count; core++) {
             if (core->state == CORE_RUNNING || core->state == CORE_WAITING)
-                progress |= core_run(machine, core, take_turns ? JUMPS_A_TURN : INT64_MAX);
+                progress |= core_run(machine, core);
             ended &= core->state == CORE_ENDED;
         }
+        if (machine->suspicion && (ended || !progress))
+            fault_raise(machine, TILE_ERROR_UNINITIALIZED);
         if (ended || (!progress && machine->guesses))
             return;
         if (!progress)
@@ -171,6 +173,7 @@ void cores_fork(Machine *machine, Core *parent, const Instruction *instruction) 
     int first = instruction->operands[2] ? machine->object->chip->cores : 0, count = instruction->operands[1];
     Core *cores = machine->fork = &machine->cores[first];
     machine->fork_size = count;
+    machine->taking_turns = count > 1 && parent->step && parent->step->grid->parallel_count == 0;
     for (int i = 0; i < count; i++) {
         core_prepare(machine, &cores[i], first + i);
         cores[i].index = i;
@@ -192,6 +195,7 @@ void cores_fork(Machine *machine, Core *parent, const Instruction *instruction) 
     if (cores->state != CORE_ENDED || machine->entry->instructions[parent->next - 1].mnemonic != ISA_JOIN)
         parent->state = CORE_ENDED;
     machine->fork = NULL;
+    machine->taking_turns = false;
 }
 
 void cores_barrier(Machine *machine, Core *core) {

@@ -79,7 +79,7 @@ static void execute_arithmetic(Core *core, const Instruction *instruction, Mnemo
         {.i = isa_arithmetic(mnemonic, left->value.i, right->value.i)}, left->unknown || right->unknown};
 }
 
-// Returns whether it jumped.
+// Returns whether it jumped or waited.
 static bool execute(Machine *machine, Core *core, const Instruction *instruction) {
     const int32_t *at = instruction->operands;
     Handler *on_tiles = NULL;
@@ -143,7 +143,7 @@ static bool execute(Machine *machine, Core *core, const Instruction *instruction
     case ISA_DMA_WAIT:
     case ISA_WAIT:
         core->state = semaphore_wait(machine, core, instruction) ? CORE_RUNNING : CORE_WAITING;
-        break;
+        return true;
     case ISA_BARRIER: cores_barrier(machine, core); break;
     case ISA_FORK: cores_fork(machine, core, instruction); break;
     case ISA_ENTER:
@@ -156,20 +156,21 @@ static bool execute(Machine *machine, Core *core, const Instruction *instruction
     return false;
 }
 
-bool core_run(Machine *machine, Core *core, int64_t jumps) {
+bool core_run(Machine *machine, Core *core) {
     const Instruction *instructions = machine->entry->instructions;
     if (core->state == CORE_WAITING && !semaphore_wait(machine, core, &instructions[core->next - 1]))
         return false;
     core->state = CORE_RUNNING;
-    while (core->state == CORE_RUNNING && jumps > 0) {
+    while (core->state == CORE_RUNNING) {
         const Instruction *instruction = &instructions[core->next++];
         if (machine->timing)
             timing_issue(machine->timing, core, instruction);
         if (!execute(machine, core, instruction))
             continue;
-        jumps--;
         if (machine->fuel && --machine->fuel == 0)
             fault_malformed(machine, core, "is reached when the call has run for as long as it may");
+        if (machine->taking_turns)
+            break;
     }
     return true;
 }

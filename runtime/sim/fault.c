@@ -61,9 +61,15 @@ void fault_close(Machine *machine, int position, const char *code, const Step *s
     fault_say_step(machine, "\nnote: at grid step ", step);
 }
 
+char *fault_keep(Machine *machine) {
+    size_t size = strlen(machine->text) + 1;
+    return memcpy(heap_allocate(&machine->heap, (int64_t)size, 1), machine->text, size);
+}
+
 void fault_raise(Machine *machine, int status) {
-    tile_error_set(machine->text);
-    heap_unwind(&machine->heap, status);
+    bool is_later = machine->suspicion && status != TILE_ERROR_RACE;
+    tile_error_set(is_later ? machine->suspicion : machine->text);
+    heap_unwind(&machine->heap, is_later ? TILE_ERROR_UNINITIALIZED : status);
 }
 
 void fault_malformed(Machine *machine, const Core *core, const char *problem) {

@@ -50,7 +50,7 @@ static void bind_operand(Machine *machine, const Core *core, Instance *instance)
     int index = instance->buffer->source;
     IoRole role = machine->entry->parameters[index].role;
     set_layout(machine, instance, &machine->shapes[index]);
-    instance->data = machine->arrays[index];
+    instance->data = machine->arrays ? machine->arrays[index] : NULL;
     if (!instance->data) {
         give_data(machine, core, instance);
         instance->unknown |= machine->estimating && role != IO_ROLE_OUT;

@@ -84,6 +84,10 @@ typedef struct Machine {
     Core sequencer, cores[CHIP_MAX_CORES];
     Core *fork; // its first core, while there is one
     int fork_size;
+    // A mesh's cores give way to each other at every jump and wait. Those that share a grid's steps run one
+    // after the other, so that the earliest step's fault is the one seen.
+    bool taking_turns;
+    char *suspicion; // an [uninitialized] fault that another core may yet show to be a race
     char *memories[CHIP_MAX_CORES][MEMORY_COUNT];
     int64_t launches, touches;
     struct {
@@ -108,8 +112,8 @@ int machine_call(const Entry *entry, const int64_t *dims, void *const *arrays, c
 
 // ---- execute.c
 
-// Runs until the core ends, has to wait, or has made `jumps` jumps. Returns whether it got any further.
-bool core_run(Machine *machine, Core *core, int64_t jumps);
+// Runs until the core ends, has to wait or gives way. Returns whether it got any further.
+bool core_run(Machine *machine, Core *core);
 
 static inline Scalar core_value(const Core *core, Register name) {
     return core->registers[name].value;
@@ -177,6 +181,8 @@ void fault_say_element(Machine *machine, const Instance *instance, int64_t offse
 void fault_say_step(Machine *machine, const char *before, const Step *step);
 void fault_close(Machine *machine, int position, const char *code, const Step *step);
 _Noreturn void fault_raise(Machine *machine, int status);
+// A copy of the text composed so far.
+char *fault_keep(Machine *machine);
 // For what no compiler would have emitted.
 _Noreturn void fault_malformed(Machine *machine, const Core *core, const char *problem);
 

@@ -29,9 +29,8 @@ static void fail(Machine *machine, Core *core, const Instruction *instruction, c
     fault_close(machine, instruction->position, notice->code, core->step);
     if (core->handler < 0)
         fault_raise(machine, fault_status(notice->code));
-    if (!core->postponed)
-        core->postponed = heap_allocate(&machine->heap, sizeof machine->text, 1);
-    memcpy(core->postponed, machine->text, sizeof machine->text);
+    heap_release(&machine->heap, core->postponed);
+    core->postponed = fault_keep(machine);
     core->postponed_status = fault_status(notice->code);
     core->next = core->handler;
     core->handler = -1;
@@ -40,7 +39,7 @@ static void fail(Machine *machine, Core *core, const Instruction *instruction, c
 void notice_raise(Machine *machine, Core *core) {
     if (!core->postponed)
         fault_malformed(machine, core, "raises no fault");
-    memcpy(machine->text, core->postponed, sizeof machine->text);
+    snprintf(machine->text, sizeof machine->text, "%s", core->postponed);
     fault_raise(machine, core->postponed_status);
 }
 

@@ -163,19 +163,17 @@ bool semaphore_wait(Machine *machine, Core *core, const Instruction *instruction
     return true;
 }
 
-static _Noreturn void raise_leak(Machine *machine, const Instance *instance, int64_t index,
-                                 const Credit *credit) {
+static _Noreturn void raise_leak(Machine *machine, const Instance *instance, const Semaphore *semaphore) {
     bool is_copy = instance->buffer->dtype == DTYPE_DMA_SEM;
+    const Credit *credit = semaphore->last;
     fault_open(machine, credit->position, "error");
-    fault_say(machine, is_copy ? "this copy is still in flight when " : "this signal is never taken: ");
-    fault_say_element(machine, instance, index);
-    fault_say(machine, " goes out of scope holding %" PRId64 "%s", instance->semaphores[index].count,
-              is_copy ? " bytes" : "");
+    fault_say(machine, "this %s is never waited for: '%s' holds %" PRId64 "%s when it goes out of scope",
+              is_copy ? "copy" : "signal", instance->buffer->name, semaphore->count, is_copy ? " bytes" : "");
     fault_close(machine, credit->position, "semaphore-leak", credit->step);
-    fault_say(machine, "\nnote: '%s' is declared at ", instance->buffer->name);
-    fault_say_position(machine, instance->buffer->position);
-    fault_say(machine, "\nhelp: %s",
-              is_copy ? "every copy_start needs a copy_wait for its bytes" : "every signal needs a wait");
+    if (instance->layout.rank) {
+        fault_say(machine, "\nnote: the semaphore is ");
+        fault_say_element(machine, instance, semaphore - instance->semaphores);
+    }
     fault_raise(machine, TILE_ERROR_SEMAPHORE_LEAK);
 }
 
@@ -184,6 +182,6 @@ void semaphores_check(Machine *machine, const Core *core, const Instance *instan
         const Credit *credit = instance->semaphores[index].untaken;
         // A signal from a core that is running ahead may be meant for the semaphore's next life.
         if (credit && (!core || credit->clock.ticks[credit->core] <= core->clock.ticks[credit->core]))
-            raise_leak(machine, instance, index, credit);
+            raise_leak(machine, instance, &instance->semaphores[index]);
     }
 }

@@ -189,7 +189,8 @@ static void check_against(Touch *touch, Access *other, bool other_writes, int64_
     raise_race(touch, other);
 }
 
-static _Noreturn void raise_uninitialized(const Touch *touch, const Record *record, int64_t offset) {
+// In a mesh the core stops, and the others go on: one of them may be about to write this, unordered.
+static void report_uninitialized(const Touch *touch, const Record *record, int64_t offset) {
     Machine *machine = touch->machine;
     const Instance *instance = touch->view->instance;
     int position = touch->view->window->position;
@@ -207,7 +208,10 @@ static _Noreturn void raise_uninitialized(const Touch *touch, const Record *reco
             machine,
             "\nhelp: write it first, put the axes that revisit it last in the grid, or make it 'inout'");
     }
-    fault_raise(machine, TILE_ERROR_UNINITIALIZED);
+    if (!machine->taking_turns)
+        fault_raise(machine, TILE_ERROR_UNINITIALIZED);
+    machine->suspicion = machine->suspicion ? machine->suspicion : fault_keep(machine);
+    touch->core->state = CORE_ENDED;
 }
 
 // Whether an earlier read makes this one not worth remembering.
@@ -247,7 +251,7 @@ static Record *advance(Touch *touch, Record *stored, int64_t offset) {
         for (int i = 0; touch->kind >= TOUCH_WRITE && i < record->read_count; i++)
             check_against(touch, record->reads[i], false, offset);
         if (touch->kind == TOUCH_READ && !record->initialized)
-            raise_uninitialized(touch, record, offset);
+            report_uninitialized(touch, record, offset);
         touch->met_uninitialized |= !record->initialized;
         record->touched_by = touch->serial;
         record->successor = touch->kind <= TOUCH_FETCH ? add_read(touch, record) : record;
