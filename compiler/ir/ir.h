@@ -174,9 +174,10 @@ typedef struct Module {
 } Module;
 
 // The body may remove `op`, and is not shown ops that it inserts next to it.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define IR_FOR_EACH_OP(op, region)                                                                           \
-    for (Op *op = (region)->first, *op##_next; op && (op##_next = op->next, true);                           \
-         op = op##_next) /* NOLINT */
+    for (Op *op = (region)->first, *op##_next; op && (op##_next = op->next, true); op = op##_next)
+// NOLINTEND(bugprone-macro-parentheses)
 
 const char *role_name(Role role);
 
