@@ -100,6 +100,7 @@ REFUSED = [
     ("bounds", "i = 2", blocked("@grid(i: 3)", "@block([8], [i])")),
     ("bounds", "index 4", "fn f() { scratch t: i32[4]; for i in 0..5 { t[i] = i; } return t; } const c = f();"),
     ("index-map", "scalar", blocked("@grid(i: 2)", "@block([8], [w[i]])")),
+    ("memory-space", "smem", "kernel k(scalar t: i32[2] @vmem) { }"),
     ("read-only", "whole", kernel("var v = x; v[0] = 1;")),
     ("read-only", "const", kernel("t[0] = 1;", "const t = [1, 2];")),
     ("read-only", "var", program("var s = 0; kernel() { s = 1; }")),
