@@ -13,8 +13,10 @@ def kernel(body, before=""):
 
 
 def program(body):
-    return ("kernel move(in a: f32[4], out b: f32[4]) { b = a; }\n"
-            f"program p(in x: f32[8], inout y: f32[8]) {{\n{body}\n}}\n")
+    return (
+        "kernel move(in a: f32[4], out b: f32[4]) { b = a; }\n"
+        f"program p(in x: f32[8], inout y: f32[8]) {{\n{body}\n}}\n"
+    )
 
 
 def blocked(grid, block):
@@ -25,8 +27,15 @@ def blocked(grid, block):
 def check(tmp_path):
     def run(source, *flags):
         (tmp_path / "k.tile").write_bytes(source if isinstance(source, bytes) else source.encode())
-        return subprocess.run([TILEC, "check", "k.tile", *flags], cwd=tmp_path, capture_output=True,
-                              text=True, timeout=60, check=False)
+        return subprocess.run(
+            [TILEC, "check", "k.tile", *flags],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=60,
+            check=False,
+        )
+
     return run
 
 
@@ -34,7 +43,9 @@ def codes(done):
     return re.findall(r"^k\.tile:\d+:\d+: error: .*\[([a-z-]+)\]$", done.stderr, re.MULTILINE)
 
 
-DOUBLING = "fn g0(v) { return v + 1; }" + "".join(f"fn g{i + 1}(v) {{ return g{i}(g{i}(v)); }}" for i in range(40))
+DOUBLING = "fn g0(v) { return v + 1; }" + "".join(
+    f"fn g{i + 1}(v) {{ return g{i}(g{i}(v)); }}" for i in range(40)
+)
 REFUSED = [
     # Other languages' habits, and what editors put in a file.
     ("syntax", "fn f(x)", "def f(x):\n    return x\n"),
@@ -98,7 +109,11 @@ REFUSED = [
     ("bounds", "index 8", kernel("o = x[arange(8) + 1];")),
     ("bounds", "core 2", "@mesh(c: 2) kernel k(scratch s: sem) { signal(s, core = 2); }"),
     ("bounds", "i = 2", blocked("@grid(i: 3)", "@block([8], [i])")),
-    ("bounds", "index 4", "fn f() { scratch t: i32[4]; for i in 0..5 { t[i] = i; } return t; } const c = f();"),
+    (
+        "bounds",
+        "index 4",
+        "fn f() { scratch t: i32[4]; for i in 0..5 { t[i] = i; } return t; } const c = f();",
+    ),
     ("index-map", "scalar", blocked("@grid(i: 2)", "@block([8], [w[i]])")),
     ("memory-space", "smem", "kernel k(scalar t: i32[2] @vmem) { }"),
     ("read-only", "whole", kernel("var v = x; v[0] = 1;")),
@@ -124,7 +139,9 @@ REFUSED = [
 ]
 
 
-@pytest.mark.parametrize(("code", "words", "source"), REFUSED, ids=[f"{i}-{r[0]}" for i, r in enumerate(REFUSED)])
+@pytest.mark.parametrize(
+    ("code", "words", "source"), REFUSED, ids=[f"{i}-{r[0]}" for i, r in enumerate(REFUSED)]
+)
 def test_refused(check, code, words, source):
     done = check(source)
     assert (done.returncode, set(codes(done))) == (1, {code}), done.stderr
@@ -134,7 +151,11 @@ def test_refused(check, code, words, source):
 
 def test_one_run_reports_several_errors(check):
     assert codes(check(kernel("let a = ;\nlet b = 1 +;\nif { }\no = x;"))) == ["syntax"] * 3
-    assert codes(check(kernel("let a = y;\no = a + 1;\no = x[9];\nx = 1;"))) == ["name", "bounds", "read-only"]
+    assert codes(check(kernel("let a = y;\no = a + 1;\no = x[9];\nx = 1;"))) == [
+        "name",
+        "bounds",
+        "read-only",
+    ]
 
 
 def test_an_unrolled_error_is_reported_once(check):
@@ -146,7 +167,7 @@ def test_the_caret_lines_up(check, line_end):
     done = check("\ufeff" + kernel("\t/* d\u00e9j\u00e0 */ o = wrong;").replace("\n", line_end))
     head, line, caret = done.stderr.splitlines()[:3]
     assert head.startswith("k.tile:3:17:")
-    assert caret[line.index("wrong"):] == "^~~~~"
+    assert caret[line.index("wrong") :] == "^~~~~"
 
 
 def test_a_long_line_is_windowed(check):

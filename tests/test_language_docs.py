@@ -14,10 +14,14 @@ MANUAL = (ROOT / "docs" / "language.md").read_text()
 @pytest.mark.parametrize("code", [code for code in CODES if code not in ("internal", "ir")])
 def test_explained_examples(code, tmp_path):
     text = tilec("--explain", code).stdout
-    command, wrong, right = re.search(r"Shown by: tilec (.*?) FILE\n\nWrong:(.*)Right:(.*)", text, re.DOTALL).groups()
+    command, wrong, right = re.search(
+        r"Shown by: tilec (.*?) FILE\n\nWrong:(.*)Right:(.*)", text, re.DOTALL
+    ).groups()
     source = tmp_path / "k.tile"
     source.write_text(textwrap.dedent(wrong))
-    done = subprocess.run([TILEC, *command.split(), source], capture_output=True, text=True, timeout=60, check=False)
+    done = subprocess.run(
+        [TILEC, *command.split(), source], capture_output=True, text=True, timeout=60, check=False
+    )
     assert f"[{code}]\n" in done.stderr
     source.write_text(textwrap.dedent(right))
     assert tilec(*command.split(), source).stderr == ""
