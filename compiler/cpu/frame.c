@@ -91,7 +91,7 @@ LLVMBasicBlockRef frame_visit(Emitter *e, LLVMBasicBlockRef block, Code before) 
 
 static Code stack_bytes(Emitter *e, int64_t bytes) {
     Code slot = frame_variable(e, LLVMArrayType2(e->i8, (uint64_t)bytes));
-    LLVMSetAlignment(slot, bytes > REGISTER_BUFFER_BYTES ? TILE_WORKSPACE_ALIGNMENT : 16);
+    LLVMSetAlignment(slot, bytes > 32 ? TILE_WORKSPACE_ALIGNMENT : bytes > 16 ? 32 : 16);
     return slot;
 }
 
