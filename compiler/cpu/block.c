@@ -1,7 +1,7 @@
 // A block is a pointer and strides into its array. Only one that crosses the array's edge goes through a
 // buffer, and the body is the same for both.
 #include "cpu/calls.h"
-#include "cpu/memory.h"
+#include "cpu/evaluate.h"
 #include "cpu/region.h"
 #include "ir/fault.h"
 
@@ -47,6 +47,38 @@ static void describe_window(Emitter *e, const Block *block) {
     }
 }
 
+// Whether all that is done with a ref is to store long rows to it, from plain nests.
+static bool only_receives_rows(const Emitter *e, const Value *ref) {
+    Ops users = survey_users(e->plan->survey, ref);
+    for (int i = 0; i < users.count; i++) {
+        const Op *user = users.items[i];
+        if (user->opcode == OP_VIEW && only_receives_rows(e, ir_result(user)))
+            continue;
+        const Value *value = user->opcode == OP_STORE && !ir_mask(user) ? ir_operand(user, 1) : NULL;
+        if (!value || !type_is_tile(value->type) || op_is_heavy(value->op))
+            return false;
+        Recipe recipe = recipe_of(e->arena, value);
+        int inner = type_inner_axis(value->type);
+        if (recipe.dot || !(recipe.vector_axes >> inner & 1) ||
+            value->type->shape[inner] * dtype_size(value->type->dtype) < LEAST_BYPASSING_BYTES)
+            return false;
+    }
+    return true;
+}
+
+// An output that would only push everything else out of the caches goes straight to memory, which also
+// saves reading each of its lines first.
+static Code should_bypass_cache(Emitter *e, const Block *block) {
+    const Type *array = ir_grid_source(block->grid, block->binding)->type;
+    if (!e->target->is_x86 || !e->options->optimization || binding_in(block)->role != ROLE_OUT ||
+        (type_is_static(array) && type_count(array) < TILE_LEAST_UNCACHED_BYTES / dtype_size(array->dtype)) ||
+        !only_receives_rows(e, ir_grid_block(block->grid, block->binding)))
+        return NULL;
+    return code_compare_with(
+        e, LLVMIntNE,
+        code_call_named(e, "tile_rt_is_too_large_to_cache", e->i64, CODE_LIST(emit_bytes(e, array))), 0);
+}
+
 Block block_begin(Emitter *e, const Op *grid, int binding) {
     Block block = {.grid = grid, .binding = binding};
     const Value *source = ir_grid_source(grid, binding), *ref = ir_grid_block(grid, binding);
@@ -55,6 +87,7 @@ Block block_begin(Emitter *e, const Op *grid, int binding) {
         emit_scratch(e, ref, binding_in(&block)->span, last_use);
         return block;
     }
+    block.bypasses_cache = should_bypass_cache(e, &block);
     bool may_cross = false;
     for (int axis = 0; axis < source->type->rank; axis++)
         may_cross |= block_may_cross(grid, binding, axis);
@@ -65,6 +98,54 @@ Block block_begin(Emitter *e, const Op *grid, int binding) {
         describe_window(e, &block);
     }
     return block;
+}
+
+// What the index map last gave, as i64.
+static Code index_along(Emitter *e, const Block *block, int axis) {
+    return code_resize(e, scalar_of(e, ir_operand(binding_in(block)->index_map->last, axis)), e->i64, true);
+}
+
+static Code offset_along(Emitter *e, const Block *block, int axis) {
+    BlockAxis shape = binding_in(block)->block[axis];
+    return code_mul(e, index_along(e, block, axis), code_i64(e, shape.kind == BLOCK_SIZED ? shape.size : 1));
+}
+
+static Memory block_in_array(Emitter *e, const Block *block, const Point *start) {
+    const Memory *array = memory_of_ref(e, ir_grid_source(block->grid, block->binding));
+    Memory memory = {.dtype = array->dtype,
+                     .base = memory_address(e, array, start),
+                     .origin = array->origin,
+                     .bypasses_cache = block->bypasses_cache};
+    for (int axis = 0; axis < array->rank; axis++)
+        if (!is_dropped(binding_in(block)->block[axis]))
+            memory.strides[memory.rank++] = array->strides[axis];
+    return memory;
+}
+
+// Only a map that is plain arithmetic may run for a step that might not exist.
+bool block_foresee(Emitter *e, const Block *block, const Code *indices, Memory *memory) {
+    const Region *map = binding_in(block)->index_map;
+    if (!map)
+        return false;
+    bool moves = false;
+    for (int axis = 0; axis < map->arguments.count; axis++) {
+        emitter_bind(e, map->arguments.items[axis], indices[axis]);
+        moves |= survey_users(e->plan->survey, map->arguments.items[axis]).count > 0;
+    }
+    Evaluation evaluation = evaluation_of(e, lanes_for(1));
+    Point start = {0};
+    for (const Op *op = map->first; op != map->last; op = op->next) {
+        if (op->opcode == OP_ELEMENTWISE && type_is_scalar(ir_result(op)->type))
+            emitter_bind(e, ir_result(op), evaluate_op(&evaluation, op, &start));
+        else if (op->opcode == OP_CONSTANT || op->opcode == OP_SIZE)
+            emitter_bind(e, ir_result(op), emit_scalar(e, op));
+        else
+            return false;
+    }
+    for (int axis = 0; axis < map->last->operands.count; axis++)
+        start.at[axis] = coordinate_of(e, offset_along(e, block, axis));
+    *memory = block_in_array(e, block, &start);
+    return moves;
 }
 
 // Runs the index map and checks its result. Returns whether the block crosses the edge.
@@ -80,8 +161,7 @@ static Code locate_block(Emitter *e, const Block *block, Point *start) {
         BlockAxis shape = binding->block[axis];
         if (shape.kind == BLOCK_WHOLE)
             continue;
-        Code index = code_resize(e, scalar_of(e, ir_operand(binding->index_map->last, axis)), e->i64, true);
-        Code offset = shape.kind == BLOCK_SIZED ? code_mul(e, index, code_i64(e, shape.size)) : index;
+        Code index = index_along(e, block, axis), offset = offset_along(e, block, axis);
         Code extent = emit_extent(e, array, axis), end = code_add_integer(e, offset, shape.size);
         Code outside = code_compare(e, LLVMIntSGE, code_maximum(e, offset, code_i64(e, 0)),
                                     code_minimum(e, end, extent));
@@ -135,15 +215,13 @@ void block_move(Emitter *e, const Block *block) {
     }
     Point start = {0};
     Code crosses = locate_block(e, block, &start);
-    Memory memory = {.dtype = array->dtype, .base = memory_address(e, array, &start)};
-    for (int axis = 0; axis < array->rank; axis++)
-        if (!is_dropped(binding->block[axis]))
-            memory.strides[memory.rank++] = array->strides[axis];
-    memory.origin = array->origin;
+    Memory memory = block_in_array(e, block, &start);
     if (block->window) {
         move_window(e, block, crosses, &start, array->rank);
         Memory buffered = memory_dense(e, ref->type, block->buffer);
         memory.origin = identify(e, block, array, &start);
+        if (memory.bypasses_cache)
+            memory.bypasses_cache = code_and(e, memory.bypasses_cache, code_not(e, crosses));
         memory.base = code_select(e, crosses, buffered.base, memory.base);
         for (int axis = 0; axis < memory.rank; axis++)
             if (memory.strides[axis] != buffered.strides[axis])
@@ -153,6 +231,11 @@ void block_move(Emitter *e, const Block *block) {
 }
 
 void block_end(Emitter *e, const Block *block) {
+    if (block->bypasses_cache) {
+        LLVMBasicBlockRef after = flow_if(e, block->bypasses_cache);
+        code_overloaded_intrinsic(e, "llvm.x86.sse.sfence", 0, NULL, 0, NULL);
+        flow_end_if(e, after);
+    }
     if (block->window && role_is_written(binding_in(block)->role))
         code_call_named(e, "tile_rt_move_window", NULL, CODE_LIST(block->window, code_i64(e, 0)));
 }

@@ -234,6 +234,19 @@ Code code_call(Emitter *e, Code function, int count, Code *arguments) {
                           "");
 }
 
+void code_annotate(Emitter *e, Code instruction, const char *kind, int count, LLVMMetadataRef *items) {
+    LLVMSetMetadata(instruction, LLVMGetMDKindIDInContext(e->llvm, kind, (unsigned)strlen(kind)),
+                    LLVMMetadataAsValue(e->llvm, LLVMMDNodeInContext2(e->llvm, items, (size_t)count)));
+}
+
+Code code_opaque(Emitter *e, Code vector) {
+    LLVMTypeRef type = LLVMTypeOf(vector), signature = LLVMFunctionType(type, &type, 1, false);
+    const char *constraints = e->target->is_x86 ? "=v,0" : "=w,0";
+    Code nothing = LLVMGetInlineAsm(signature, "", 0, constraints, strlen(constraints), false, false,
+                                    LLVMInlineAsmDialectATT, false);
+    return LLVMBuildCall2(e->builder, signature, nothing, &vector, 1, "");
+}
+
 Code code_overloaded_intrinsic(Emitter *e, const char *name, int type_count, LLVMTypeRef *types, int count,
                                Code *arguments) {
     unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
@@ -286,7 +299,7 @@ void code_store_word(Emitter *e, Code value, Code words, int index) {
     code_store(e, value, code_byte_offset(e, words, 8 * (int64_t)index));
 }
 
-void code_prefetch(Emitter *e, Code pointer) {
+void code_prefetch(Emitter *e, Code pointer, int locality) {
     code_intrinsic(e, "llvm.prefetch",
-                   CODE_LIST(pointer, integer(e->i32, 0), integer(e->i32, 3), integer(e->i32, 1)));
+                   CODE_LIST(pointer, integer(e->i32, 0), integer(e->i32, locality), integer(e->i32, 1)));
 }

@@ -101,6 +101,9 @@ Code code_any(Emitter *e, Code mask);
 Code code_intrinsic(Emitter *e, const char *name, int count, Code *arguments);
 Code code_overloaded_intrinsic(Emitter *e, const char *name, int type_count, LLVMTypeRef *types, int count,
                                Code *arguments);
+// The same vector register, of which LLVM then knows nothing.
+Code code_opaque(Emitter *e, Code vector);
+void code_annotate(Emitter *e, Code instruction, const char *kind, int count, LLVMMetadataRef *items);
 Code code_call(Emitter *e, Code function, int count, Code *arguments);
 // Calls a function of the runtime or of libc; `result` may be NULL.
 Code code_call_named(Emitter *e, const char *name, LLVMTypeRef result, int count, Code *arguments);
@@ -117,6 +120,7 @@ void code_store(Emitter *e, Code value, Code pointer);
 // The 64-bit word at `index`; an integer or a pointer is stored as one.
 Code code_load_word(Emitter *e, Code words, int index);
 void code_store_word(Emitter *e, Code value, Code words, int index);
-void code_prefetch(Emitter *e, Code pointer);
+// Into the L1 cache if `locality` is 3, the L2 cache if it is 2.
+void code_prefetch(Emitter *e, Code pointer, int locality);
 
 #endif

@@ -72,7 +72,11 @@ static void multiply_word(const MicroTile *tile, Coordinate word) {
         Code left = left_word(tile, row, word);
         for (int vector = 0; vector < vector_count(tile); vector++) {
             Code sum = tile->sums[row][vector];
-            code_store(e, product_multiply_add(tile->product, frame_read(e, sum), left, right[vector]), sum);
+            Code next = product_multiply_add(tile->product, frame_read(e, sum), left, right[vector]);
+            // LLVM would regroup a chain of integer additions, and run out of registers.
+            if (!dtype_is_float(tile->product->result_type))
+                next = code_opaque(e, next);
+            code_store(e, next, sum);
         }
     }
 }
@@ -122,7 +126,7 @@ static void prefetch_for(const MicroTile *tile, Coordinate column, int64_t panel
     for (int row = 0; row < tile->rows; row++) {
         Point point = point_in(tile, row, 0);
         point.at[product->column_axis].offset += tile->columns - 1;
-        code_prefetch(e, memory_address(e, &tile->store->to, &point));
+        code_prefetch(e, memory_address(e, &tile->store->to, &point), 3);
     }
     Memory left;
     if (!memory_of_tile(e, product->left, &left) || !code_equals(left.strides[product->column_axis], 1))
@@ -134,7 +138,7 @@ static void prefetch_for(const MicroTile *tile, Coordinate column, int64_t panel
         point.at[product->column_axis] = (Coordinate){0};
         Code share = code_advance(e, memory_address(e, &left, &point), panel, lines * CACHE_LINE_BYTES);
         for (int line = 0; line < lines; line++)
-            code_prefetch(e, code_byte_offset(e, share, (int64_t)line * CACHE_LINE_BYTES));
+            code_prefetch(e, code_byte_offset(e, share, (int64_t)line * CACHE_LINE_BYTES), 3);
     }
 }
 

@@ -24,8 +24,7 @@ LLVMBasicBlockRef flow_if_unlikely(Emitter *e, Code condition) {
     LLVMMetadataRef weights[] = {LLVMMDStringInContext2(e->llvm, "branch_weights", strlen("branch_weights")),
                                  LLVMValueAsMetadata(LLVMConstInt(e->i32, 1, false)),
                                  LLVMValueAsMetadata(LLVMConstInt(e->i32, 2000, false))};
-    LLVMSetMetadata(LLVMGetBasicBlockTerminator(before), LLVMGetMDKindIDInContext(e->llvm, "prof", 4),
-                    LLVMMetadataAsValue(e->llvm, LLVMMDNodeInContext2(e->llvm, weights, COUNT_OF(weights))));
+    code_annotate(e, LLVMGetBasicBlockTerminator(before), "prof", COUNT_OF(weights), weights);
     return after;
 }
 

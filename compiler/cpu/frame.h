@@ -39,6 +39,7 @@ typedef struct Frame {
     VEC(Allocation) acquired; // at run time
 
     VEC(OpenLoop) loops;
+    const struct Prefetch *prefetch; // the latest
     bool is_task;
     Code core;              // the runtime's handle, in a mesh of several cores
     Values core_semaphores; // to check when every core is done

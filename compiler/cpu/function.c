@@ -39,6 +39,7 @@ static void bind_parameters(Emitter *e, const Call *call, Code function) {
         Memory memory = *(const Memory *)argument;
         memory.base = first;
         memory.origin = NULL;
+        memory.bypasses_cache = NULL;
         for (int axis = 0; axis < memory.rank; axis++)
             if (!LLVMIsAConstantInt(memory.strides[axis])) {
                 memory.strides[axis] = parameter;

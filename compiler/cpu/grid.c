@@ -1,4 +1,5 @@
 // Grids: plain loops, a task whose parallel steps the pool shares, or a task for each core of a mesh.
+#include "cpu/prefetch.h"
 #include "cpu/product.h"
 #include "cpu/region.h"
 
@@ -100,11 +101,30 @@ static void enter_axis(Emitter *e, const Steps *steps, int axis, Code index) {
     emitter_bind(e, argument, code_resize(e, index, e->i32, true));
 }
 
+static void prefetch_next_blocks(Emitter *e, const Steps *steps) {
+    const Region *body = ir_grid_body(steps->op);
+    Prefetch *prefetch = steps->grid->kind == GRID_STEPS ? prefetch_begin(e, body) : NULL;
+    Code next[LIMIT_RANK] = {0}, carries = LLVMConstAllOnes(e->i1);
+    for (int level = steps->grid->axis_count - 1; prefetch && level >= 0; level--) {
+        int axis = steps->order[level];
+        Code index =
+            code_add(e, scalar_of(e, body->arguments.items[axis]), code_resize(e, carries, e->i32, false));
+        carries = code_compare(e, LLVMIntEQ, index, code_resize(e, steps->sizes[axis], e->i32, true));
+        next[axis] = code_select(e, carries, LLVMConstNull(e->i32), index);
+    }
+    for (int i = 0; prefetch && i < steps->grid->bindings.count; i++) {
+        Memory memory;
+        if (block_foresee(e, &steps->blocks[i], next, &memory))
+            prefetch_add(e, prefetch, ir_grid_block(steps->op, i), &memory);
+    }
+}
+
 // Loops over the axes from the `level`-th on, around the body.
 static void emit_steps(Emitter *e, const Steps *steps, int level) {
     if (level == steps->grid->axis_count) {
         for (int i = 0; i < steps->grid->bindings.count; i++)
             block_move(e, &steps->blocks[i]);
+        prefetch_next_blocks(e, steps);
         emit_region(e, ir_grid_body(steps->op));
     } else {
         Loop loop = loop_begin(e, code_i64(e, 0), steps->sizes[steps->order[level]], 1);

@@ -112,26 +112,34 @@ static Code exponential(Emitter *e, Code x, bool base_two) {
                      power_of_two(e, code_sub(e, n.bits, half)));
 }
 
-// expm1(x) * 2^-shift, for an x whose exponential is in range.
-static Code scaled_expm1(Emitter *e, Code x, int shift) {
+// Works at half scale, where the largest power of two that it needs is finite.
+static Code exponential_minus_one(Emitter *e, Code x) {
     Format format = format_of(e, x);
-    Rounded n = round_scaled(e, x, M_LOG2E, format.bias - shift);
-    Code r = minus_multiple_of_ln2(e, x, n.real), scale = power_of_two(e, n.bits);
+    Code clamped = at_most(e, at_least(e, x, -40), format.is_single ? 89 : 710);
+    Rounded n = round_scaled(e, clamped, M_LOG2E, format.bias - 1);
+    Code r = minus_multiple_of_ln2(e, clamped, n.real), scale = power_of_two(e, n.bits);
     Code curve = format.is_single ? polynomial(e, r, EXPM1_F32, COUNT_OF(EXPM1_F32))
                                   : factorial_series(e, r, 2, 1, 1, 1, 12);
-    return code_fma(e, code_fma(e, curve, code_fmul(e, r, r), r), scale, plus(e, scale, -ldexp(1, -shift)));
-}
-
-static Code exponential_minus_one(Emitter *e, Code x) {
-    Code clamped = at_most(e, at_least(e, x, -40), format_of(e, x).is_single ? 89 : 710);
+    Code half = code_fma(e, code_fma(e, curve, code_fmul(e, r, r), r), scale, plus(e, scale, -0.5));
     return code_select(e, code_fcompare_with(e, LLVMRealOLT, magnitude_of(e, x), 0x1p-60), x,
-                       times(e, scaled_expm1(e, clamped, 1), 2));
+                       times(e, half, 2));
 }
 
+// expm1(2x) / (expm1(2x) + 2). The quotient damps errors in the reduction, so that takes one step.
 static Code hyperbolic_tangent(Emitter *e, Code x) {
-    Code a = at_most(e, magnitude_of(e, x), 20), grown = scaled_expm1(e, code_fadd(e, a, a), 0);
-    Code sign = code_xor(e, code_bits(e, x), code_bits(e, magnitude_of(e, x)));
-    return code_from_bits(e, code_or(e, code_bits(e, code_fdiv(e, grown, plus(e, grown, 2))), sign));
+    Format format = format_of(e, x);
+    x = at_most(e, at_least(e, x, -20), 20);
+    Rounded n = round_scaled(e, x, 2 * M_LOG2E, format.bias);
+    Code r = scale_onto(e, n.real, -M_LN2 / 2, x), scale = power_of_two(e, n.bits);
+    double terms[1 + COUNT_OF(EXPM1_F32)] = {2};
+    for (int i = 0; i < COUNT_OF(EXPM1_F32); i++)
+        terms[i + 1] = ldexp(EXPM1_F32[i], i + 2);
+    Code slope =
+        format.is_single ? polynomial(e, r, terms, COUNT_OF(terms)) : factorial_series(e, r, 1, 1, 2, 2, 13);
+    // Subtracting 1 - scale, rather than adding its opposite, keeps the sign of a zero.
+    Code shortfall = LLVMBuildFNeg(e->builder, code_fsub(e, code_real_like(x, 1), scale), "");
+    Code grown = code_fma(e, slope, code_fmul(e, r, scale), shortfall);
+    return code_fdiv(e, grown, plus(e, grown, 2));
 }
 
 static Code sigmoid(Emitter *e, Code x) {

@@ -4,7 +4,10 @@
 #include "cpu/arithmetic.h"
 #include "cpu/calls.h"
 
-enum { MAX_SHUFFLED_STRIDE = 4 }; // lanes further apart are loaded one by one
+enum {
+    MAX_SHUFFLED_STRIDE = 4, // lanes further apart are loaded one by one
+    BYPASS_ALIGNMENT = 16,   // what malloc gives, and the least that a non-temporal store needs
+};
 
 int element_size(Dtype dtype) {
     return dtype_is_semaphore(dtype) ? (int)sizeof(TileSemaphore) : dtype_size(dtype);
@@ -41,6 +44,13 @@ Code emit_size(Emitter *e, const Size *size, Code *overflowed) {
 
 Code emit_extent(Emitter *e, const Type *type, int axis) {
     return emit_size(e, type_extent(e->arena, type, axis), NULL);
+}
+
+Code emit_bytes(Emitter *e, const Type *type) {
+    Code bytes = code_i64(e, dtype_size(type->dtype));
+    for (int axis = 0; axis < type->rank; axis++)
+        bytes = code_mul(e, bytes, emit_extent(e, type, axis));
+    return bytes;
 }
 
 Code emit_limit(Emitter *e, const Limit *limit) {
@@ -286,4 +296,35 @@ void memory_store(Emitter *e, const Memory *memory, const Point *point, Lanes la
         masked_access(e, "llvm.masked.scatter", value, lane_addresses(e, memory, access, lanes.width),
                       active_mask(e, lanes, mask), NULL);
     }
+}
+
+Code memory_can_bypass(Emitter *e, const Memory *memory, int axis) {
+    if (!memory->bypasses_cache || !code_equals(memory->strides[axis], 1))
+        return NULL;
+    Code bits = code_cast(e, LLVMPtrToInt, memory->base, e->i64);
+    for (int other = 0; other < axis; other++)
+        bits = code_or(e, bits, code_mul(e, memory->strides[other], code_i64(e, dtype_size(memory->dtype))));
+    return code_and(e, memory->bypasses_cache,
+                    code_compare_with(e, LLVMIntEQ, code_and_integer(e, bits, BYPASS_ALIGNMENT - 1), 0));
+}
+
+void memory_store_bypassing(Emitter *e, const Memory *memory, const Point *point, Lanes lanes, Code value,
+                            Code bypasses) {
+    int step = BYPASS_ALIGNMENT / dtype_size(memory->dtype);
+    if (memory->dtype == DTYPE_BOOL || lanes.active % step) {
+        memory_store(e, memory, point, lanes, value, NULL);
+        return;
+    }
+    LLVMBasicBlockRef after = flow_new_block(e, "stored"), otherwise = flow_if(e, bypasses);
+    Code address = memory_address(e, memory, point);
+    LLVMMetadataRef one = LLVMValueAsMetadata(LLVMConstInt(e->i32, 1, false));
+    for (int lane = 0; lane < lanes.active; lane += step) {
+        Code part = code_slice(e, code_splat(e, value, lanes.width), lane, 1, step);
+        Code store = LLVMBuildStore(e->builder, part, advance(e, memory, address, code_i64(e, lane)));
+        code_annotate(e, store, "nontemporal", 1, &one);
+    }
+    LLVMBuildBr(e->builder, after);
+    LLVMPositionBuilderAtEnd(e->builder, otherwise);
+    memory_store(e, memory, point, lanes, value, NULL);
+    flow_continue_in(e, after);
 }

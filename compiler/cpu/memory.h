@@ -4,6 +4,9 @@
 
 #include "cpu/flow.h"
 
+// Of a row that is stored past the caches. The ends of a shorter one would leave too many lines half written.
+enum { LEAST_BYPASSING_BYTES = 512 };
+
 // A vector has `width` lanes, a power of two, of which only the first `active` touch memory.
 typedef struct Lanes {
     int width, active;
@@ -18,6 +21,7 @@ int element_size(Dtype dtype);
 // As i64. If `overflowed` is not NULL, it is or-ed with whether any step overflowed.
 Code emit_size(Emitter *e, const Size *size, Code *overflowed);
 Code emit_extent(Emitter *e, const Type *type, int axis);
+Code emit_bytes(Emitter *e, const Type *type);
 Code emit_checked(Emitter *e, Elementwise operation, Code a, Code b, Code *overflowed);
 Code emit_limit(Emitter *e, const Limit *limit);
 // A tile's or static ref's shape, bounded by what is demanded of it.
@@ -36,6 +40,11 @@ bool memory_of_tile(Emitter *e, const Value *tile, Memory *memory);
 
 // Gives a scalar if no coordinate varies and there is no mask. `mask` and `other` may be NULL.
 Code memory_load(Emitter *e, const Memory *memory, const Point *point, Lanes lanes, Code mask, Code other);
+// Whether vectors along `axis` can be stored past the caches, and should be; NULL if never.
+Code memory_can_bypass(Emitter *e, const Memory *memory, int axis);
+// Stores a contiguous vector, past the caches if `bypasses`.
+void memory_store_bypassing(Emitter *e, const Memory *memory, const Point *point, Lanes lanes, Code value,
+                            Code bypasses);
 // Lanes are stored in order. If no coordinate varies, there must be one active lane.
 void memory_store(Emitter *e, const Memory *memory, const Point *point, Lanes lanes, Code value, Code mask);
 

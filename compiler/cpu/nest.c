@@ -2,8 +2,11 @@
 #include "cpu/nest.h"
 
 #include "cpu/arithmetic.h"
+#include "cpu/prefetch.h"
 
-enum { MAX_SQUARE = 16 }; // the side of the squares that are transposed in registers
+enum {
+    MAX_SQUARE = 16, // the side of the squares that are transposed in registers
+};
 
 Store store_to_ref(Emitter *e, const Value *ref, const Value *value) {
     return (Store){.to = *memory_of_ref(e, ref),
@@ -32,14 +35,22 @@ static Pieces pieces_along(Emitter *e, const Store *store, int axis, int size) {
 
 static void store_rows(Emitter *e, const Store *store, int width) {
     int inner = store->inner_axis;
+    bool is_long = store->extents.shape[inner] * dtype_size(store->to.dtype) >= LEAST_BYPASSING_BYTES;
+    Code bypasses = is_long && !store->mask && width * dtype_size(store->to.dtype) % 16 == 0
+                        ? memory_can_bypass(e, &store->to, inner)
+                        : NULL;
     Point point = {0};
     Nest nest = nest_begin(e, &store->extents, ~(1U << inner), &point);
     for (Pieces piece = pieces_along(e, store, inner, width); pieces_next(&piece);) {
         Evaluation evaluation = evaluation_of(e, lanes_for(piece.count));
         point.at[inner] = coordinate_moved(piece.at, 0, piece.count > 1);
+        prefetch_step(e, least(width, store->extents.shape[inner]));
         Code value = evaluate_stored(&evaluation, store, &point);
         Code mask = store->mask ? evaluate_at(&evaluation, store->mask, &point) : NULL;
-        memory_store(e, &store->to, &point, evaluation.lanes, value, mask);
+        if (bypasses)
+            memory_store_bypassing(e, &store->to, &point, evaluation.lanes, value, bypasses);
+        else
+            memory_store(e, &store->to, &point, evaluation.lanes, value, mask);
     }
     nest_end(e, &nest);
 }
@@ -73,6 +84,7 @@ static void store_transposed(Emitter *e, const Store *store, int across) {
         for (Pieces columns = pieces_along(e, store, inner, side); pieces_next(&columns);) {
             point.at[across] = rows.at;
             point.at[inner] = columns.at;
+            prefetch_step(e, (int64_t)side * side);
             store_square(e, store, point, across, side, (int)columns.count, (int)rows.count);
         }
     nest_end(e, &nest);

@@ -3,6 +3,7 @@
 #include "cpu/arithmetic.h"
 #include "cpu/frame.h"
 #include "cpu/nest.h"
+#include "cpu/prefetch.h"
 
 enum {
     MAX_ROWS = 8,
@@ -165,6 +166,7 @@ static void reduce_rows(const Reduction *reduction, Point point, int row_axis, i
     for (Pieces piece = pieces_of(e, reduction->extents.shape[lane_axis], width, NULL);
          pieces_next(&piece);) {
         Evaluation evaluation = evaluation_of(e, (Lanes){width, (int)piece.count});
+        prefetch_step(e, (int64_t)count * width);
         for (int row = 0; row < count; row++) {
             point.at[lane_axis] = coordinate_moved(piece.at, 0, 1);
             if (count > 1)
@@ -232,6 +234,7 @@ static Partial reduce_columns(const Reduction *reduction, Point point, Lanes lan
     Nest nest = nest_begin(e, &reduction->extents, reduction->reduced & ~(1U << axis), &point);
     for (Pieces piece = pieces_of(e, count, turns, NULL); pieces_next(&piece);) {
         Evaluation evaluation = evaluation_of(e, lanes);
+        prefetch_step(e, (int64_t)turns * lanes.width);
         Coordinate at = coordinate_add(e, first, piece.at);
         for (int turn = 0; turn < piece.count; turn++) {
             point.at[axis] = coordinate_moved(at, turn, 0);

@@ -3,6 +3,7 @@
 
 #include "cpu/arithmetic.h"
 #include "cpu/nest.h"
+#include "cpu/prefetch.h"
 #include "ir/fault.h"
 
 static void bind_scalar(Emitter *e, const Value *value, Code code) {
@@ -69,7 +70,7 @@ static Code emit_exact(Emitter *e, const Op *op) {
     return result;
 }
 
-static Code emit_scalar(Emitter *e, const Op *op) {
+Code emit_scalar(Emitter *e, const Op *op) {
     const Type *type = ir_result(op)->type;
     Evaluation evaluation = evaluation_of(e, lanes_for(1));
     Point point = {0};
@@ -123,6 +124,22 @@ static void emit_if(Emitter *e, const Op *op) {
     read_variables(e, variables, op->results.count, &op->results);
 }
 
+// The strips that a loop over rows takes of whole refs are, next time, the rows just below.
+static void prefetch_next_strips(Emitter *e, const Region *body) {
+    Prefetch *prefetch = prefetch_begin(e, body);
+    const Value *row = body->arguments.items[0];
+    Ops users = survey_users(e->plan->survey, row);
+    for (int i = 0; prefetch && i < users.count; i++) {
+        if (users.items[i]->opcode != OP_VIEW)
+            continue;
+        Memory next = *memory_of_ref(e, ir_operand(users.items[i], 0));
+        Point point = {.at[0] =
+                           coordinate_moved(coordinate_of(e, scalar_of(e, row)), body->parent->as.step, 0)};
+        next.base = memory_address(e, &next, &point);
+        prefetch_add(e, prefetch, ir_result(users.items[i]), &next);
+    }
+}
+
 static void emit_for(Emitter *e, const Op *op) {
     const Region *body = op->regions.items[0];
     int count = op->results.count;
@@ -139,6 +156,8 @@ static void emit_for(Emitter *e, const Op *op) {
     frame_open_loop(e, body->arguments.items[0], trips);
     bind_scalar(e, body->arguments.items[0], code_resize(e, loop.index, e->i32, true));
     read_variables(e, variables, count, &body->arguments);
+    if (map_get(&e->plan->row_loops, op))
+        prefetch_next_strips(e, body);
     emit_region(e, body);
     write_variables(e, variables, count, &body->last->operands);
     frame_close_loop(e);

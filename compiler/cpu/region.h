@@ -6,6 +6,7 @@
 
 // region.c. Emits all but the yield.
 void emit_region(Emitter *e, const Region *region);
+Code emit_scalar(Emitter *e, const Op *op);
 // Gives a scratch ref memory until the op at `last_use`.
 void emit_scratch(Emitter *e, const Value *ref, Span span, int last_use);
 // Whether a scratch ref needs memory of its own, rather than only telling grids what to give each thread.
@@ -28,11 +29,14 @@ typedef struct Block {
     const Op *grid;
     int binding;
     Code window, buffer; // NULL if it never crosses its array's edge
+    Code bypasses_cache; // as in Memory
 } Block;
 
 Block block_begin(Emitter *e, const Op *grid, int binding);
 // Binds the body's ref for the current step.
 void block_move(Emitter *e, const Block *block);
+// Where the block will be at the step with these i32 indices; false if that cannot be told ahead of time.
+bool block_foresee(Emitter *e, const Block *block, const Code *indices, Memory *memory);
 void block_end(Emitter *e, const Block *block);
 
 // sync.c: fills, copies of run-time size, semaphores and barriers.

@@ -123,8 +123,7 @@ void report_fault_at_site_if(Emitter *e, Code failed, Code site, const Region *r
 
 static void check_starts(Evaluation *evaluation, const Op *op, const Point *point) {
     Emitter *e = evaluation->emitter;
-    Code extent = scalar_of(e, ir_operand(op, 1)),
-         start = evaluate_at(evaluation, ir_operand(op, 0), point);
+    Code extent = scalar_of(e, ir_operand(op, 1)), start = evaluate_at(evaluation, ir_operand(op, 0), point);
     Code mask = ir_mask(op) ? evaluate_at(evaluation, ir_mask(op), point) : LLVMConstAllOnes(e->i1);
     int lanes = (int)greatest(code_lanes(start), code_lanes(mask));
     // How many starts are allowed. A negative one compares as too large.

@@ -68,10 +68,7 @@ static void take_from(Emitter *e, const Op *op, const Value *ref, Code count) {
 }
 
 static void emit_copy_count(Emitter *e, const Op *op) {
-    const Type *type = ir_operand(op, 1)->type;
-    Code bytes = code_i64(e, dtype_size(type->dtype));
-    for (int axis = 0; axis < type->rank; axis++)
-        bytes = code_mul(e, bytes, emit_extent(e, type, axis));
+    Code bytes = emit_bytes(e, ir_operand(op, 1)->type);
     if (op->opcode == OP_COPY_START)
         add_to(e, op, memory_of_ref(e, ir_operand(op, 2))->base, bytes);
     else

@@ -46,6 +46,10 @@ enum {
 };
 int64_t tile_rt_features(void);
 
+// Whether an output of this size should be stored past the caches; never if it is under the least.
+enum { TILE_LEAST_UNCACHED_BYTES = 8 << 20 };
+int64_t tile_rt_is_too_large_to_cache(int64_t bytes);
+
 // One thread's share of a grid, or one core of a mesh. Returns a status.
 typedef int64_t (*TileTask)(void *environment, void *worker, void *workspace, int64_t index);
 
@@ -101,8 +105,10 @@ void tile_rt_sort(int64_t dtype, int64_t count, const void *values, int64_t stri
 // For whoever links generated code into a running process.
 #define TILE_RT_CALLS(X)                                                                                     \
     X(tile_rt_check_arrays)                                                                                  \
-    X(tile_rt_fault) X(tile_rt_print) X(tile_rt_acquire) X(tile_rt_release) X(tile_rt_features)              \
-        X(tile_rt_parallel) X(tile_rt_next) X(tile_rt_mesh) X(tile_rt_signal) X(tile_rt_wait)                \
-            X(tile_rt_barrier) X(tile_rt_finish) X(tile_rt_move_window) X(tile_rt_sort)
+    X(tile_rt_fault)                                                                                         \
+    X(tile_rt_print) X(tile_rt_acquire) X(tile_rt_release) X(tile_rt_features)                               \
+        X(tile_rt_is_too_large_to_cache) X(tile_rt_parallel) X(tile_rt_next) X(tile_rt_mesh)                 \
+            X(tile_rt_signal) X(tile_rt_wait) X(tile_rt_barrier) X(tile_rt_finish) X(tile_rt_move_window)    \
+                X(tile_rt_sort)
 
 #endif

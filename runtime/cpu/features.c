@@ -2,6 +2,7 @@
 #include "cpu/calls.h"
 
 #include <stdatomic.h>
+#include <unistd.h>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -52,4 +53,16 @@ int64_t tile_rt_features(void) {
         atomic_store_explicit(&known, features, memory_order_relaxed);
     }
     return features;
+}
+
+// The last cache is shared with the inputs and with other programs. Some systems report the sum over all of
+// a processor's dies, of which a core can use one.
+int64_t tile_rt_is_too_large_to_cache(int64_t bytes) {
+    enum { MOST_USABLE_BYTES = 40 << 20 };
+    static atomic_long cache_bytes;
+    if (bytes < TILE_LEAST_UNCACHED_BYTES)
+        return false;
+    if (!cache_bytes)
+        cache_bytes = sysconf(_SC_LEVEL3_CACHE_SIZE) | 1;
+    return bytes >= (cache_bytes < MOST_USABLE_BYTES ? cache_bytes : MOST_USABLE_BYTES) / 4;
 }

@@ -1,0 +1,29 @@
+// Software prefetch, the CPU's form of double buffering: while one grid step or one strip of rows computes,
+// its costliest nest brings in the memory of the next, a few cache lines in each pass.
+#ifndef CPU_PREFETCH_H
+#define CPU_PREFETCH_H
+
+#include "cpu/memory.h"
+
+// Memory to bring in: rows of contiguous bytes.
+typedef struct Stream {
+    Code base, pitch; // bytes from row to row
+    int64_t rows, row_bytes;
+    Code is_skipped; // may be NULL
+} Stream;
+
+typedef struct Prefetch {
+    const Op *nest;   // the op that does it; NULL if none can
+    int64_t elements; // that the nest goes through
+    VEC(Stream) streams;
+    Code passes; // a variable
+} Prefetch;
+
+// Chooses the nest among the ops of a loop's body. Call it at the top of that body.
+Prefetch *prefetch_begin(Emitter *e, const Region *body);
+// Adds what a ref will be next time, if that is worth fetching.
+void prefetch_add(Emitter *e, Prefetch *prefetch, const Value *ref, const Memory *next);
+// For a nest to call in its innermost loop, where it goes through `elements` more.
+void prefetch_step(Emitter *e, int64_t elements);
+
+#endif

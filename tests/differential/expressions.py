@@ -1,0 +1,525 @@
+"""Random expressions of a given type and shape, each with its NumPy model."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import model
+import numpy as np
+from model import is_float, is_integer
+
+SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 24, 32, 33, 40, 64, 70]
+MOST_ELEMENTS = 40000
+
+
+@dataclass
+class Expression:
+    text: str
+    run: Callable  # of a dict of arrays by name
+
+
+@dataclass
+class Name:
+    name: str
+    dtype: str
+    shape: tuple
+    kind: str  # "value", "var", "in", or "ref" for one that may be written
+
+
+def apply(template, function, *parts):
+    return Expression(
+        template.format(*(part.text for part in parts)),
+        lambda env: function(*(part.run(env) for part in parts)),
+    )
+
+
+class Generator:
+    def __init__(self, rng, dtypes):
+        self.rng, self.dtypes = rng, dtypes
+        self.names = []
+
+    def pick(self, choices):
+        return choices[self.rng.integers(len(choices))]
+
+    def chance(self, probability):
+        return self.rng.random() < probability
+
+    def below(self, count):
+        return int(self.rng.integers(count))
+
+    def size(self, beside=()):
+        known = [extent for name in self.names for extent in name.shape]
+        size = self.pick(known if known and self.chance(0.6) else SIZES)
+        return size if size * math.prod(beside) <= MOST_ELEMENTS else 2
+
+    def position(self, count, shape=()):
+        """A run-time integer in [0, count)."""
+        return apply(
+            f"({{}} % {count})", lambda x: x % count, self.typed("i32", shape, 1)
+        )
+
+    def subscript(self, extent, size):
+        """Takes `size` of `extent` positions, or drops the axis if `size` is None."""
+        if size is None:
+            at = self.below(2 * extent) - extent
+            return (
+                self.position(extent)
+                if self.chance(0.3)
+                else Expression(str(at), lambda _: at)
+            )
+        if size == extent and self.chance(0.9):
+            return Expression(":", lambda _: slice(None))
+        if self.chance(0.3):
+            return apply(
+                f"ds({{}}, {size})",
+                lambda at: slice(at, at + size),
+                self.position(extent - size + 1),
+            )
+        step = (
+            1
+            if self.chance(0.7)
+            else 1 + self.below(min((extent - 1) // max(size - 1, 1), 5) or 1)
+        )
+        span = (size - 1) * step + 1
+        start = self.below(extent - span + 1) if self.chance(0.7) else 0
+        return Expression(
+            f"{start}:{start + span}:{step}", lambda _: slice(start, start + span, step)
+        )
+
+    def view(self, name, shape):
+        """An expression for a view of `name` with this shape, or None."""
+        if name.shape == shape and self.chance(0.9):
+            return Expression(name.name, lambda env: env[name.name])
+        items, wanted = [], list(shape)
+        for extent in (*reversed(name.shape), 0):
+            while wanted and wanted[-1] == 1 and (not extent or self.chance(0.2)):
+                items.append(Expression("None", lambda _: None))
+                wanted.pop()
+            if extent:
+                items.append(
+                    self.subscript(
+                        extent,
+                        wanted.pop() if wanted and wanted[-1] <= extent else None,
+                    )
+                )
+        if wanted or not items:
+            return None
+        template = f"{name.name}[{', '.join(['{}'] * len(items))}]"
+        indexed = apply(template, lambda *index: (*index, ...), *reversed(items))
+        return Expression(
+            indexed.text, lambda env: np.asarray(env[name.name])[indexed.run(env)]
+        )
+
+    def converted(self, expression, source, dtype):
+        return (
+            expression
+            if source == dtype
+            else apply(dtype + "({})", lambda x: model.cast(x, dtype), expression)
+        )
+
+    def literal(self, dtype):
+        if dtype == "bool":
+            value = self.chance(0.5)
+            return Expression(str(value).lower(), lambda _: np.bool_(value))
+        value = self.below(9) - (0 if dtype[0] == "u" else 3)
+        value = value / 2 if is_float(dtype) else value
+        return Expression(f"({value})", lambda _: model.cast(value, dtype))
+
+    def leaf(self, dtype, shape):
+        names = [self.names[i] for i in self.rng.permutation(len(self.names))]
+        if self.chance(0.7):
+            names.sort(
+                key=lambda name: (
+                    name.shape != shape,
+                    name.dtype != dtype and self.chance(0.5),
+                )
+            )
+        for name in names if self.chance(0.93) else []:
+            if (view := self.view(name, shape)) is not None:
+                return self.converted(view, name.dtype, dtype)
+        if not shape:
+            return apply(dtype + "({})", lambda x: x, self.literal(dtype))
+        ramp = " + ".join(
+            f"iota({list(shape)}, {axis}) * {2 * axis + 1}"
+            for axis in range(len(shape))
+        )
+        value = (
+            sum(
+                index * (2 * axis + 1)
+                for axis, index in enumerate(np.indices(shape, np.int32))
+            )
+            % 11
+        )
+        return self.converted(
+            Expression(f"(({ramp}) % 11)", lambda _: value), "i32", dtype
+        )
+
+    def broadcastable(self, dtype, shape, depth):
+        if self.chance(0.2):
+            return self.literal(dtype)
+        if self.chance(0.3):
+            shape = tuple(1 if self.chance(0.4) else size for size in shape)[
+                self.below(2) :
+            ]
+        return self.typed(dtype, shape, depth)
+
+    def typed(self, dtype, shape, depth):
+        forms = [self.binary] * 5 + [
+            self.unary,
+            self.cast,
+            self.where,
+            self.reduction,
+            self.reduction,
+            self.dot,
+        ]
+        if shape:
+            forms += [
+                self.dot,
+                self.transpose,
+                self.reshape,
+                self.concat,
+                self.along_axis,
+                self.sliced,
+            ]
+            forms += [self.gather, self.masked, self.normalized]
+        for _ in range(3 if depth > 0 else 0):
+            if (expression := self.pick(forms)(dtype, shape, depth - 1)) is not None:
+                return expression
+        return self.leaf(dtype, shape)
+
+    def operator(self, dtype):
+        if dtype == "bool":
+            return self.pick(["&", "|", "^"])
+        return self.pick(
+            ["+", "-", "*", "+", "*", "/", "%"]
+            + ["&", "|", "^", "<<", ">>"] * is_integer(dtype)
+        )
+
+    def binary(self, dtype, shape, depth):
+        operator, source = self.operator(dtype), dtype
+        if dtype == "bool" and self.chance(0.8):
+            operator, source = (
+                self.pick(["==", "!=", "<", "<=", ">", ">="]),
+                self.pick(self.dtypes[1:]),
+            )
+        elif self.chance(0.2):
+            operator = self.pick(
+                ["&&", "||"]
+                if dtype == "bool"
+                else ["minimum", "maximum"] + ["cdiv"] * is_integer(dtype)
+            )
+        parts = [
+            self.typed(source, shape, depth),
+            self.broadcastable(source, shape, depth),
+        ][:: self.pick([1, -1])]
+        template = (
+            operator + "({}, {})" if operator.isalpha() else f"({{}} {operator} {{}})"
+        )
+        return apply(
+            template, lambda a, b: model.binary(operator, source, a, b), *parts
+        )
+
+    def unary(self, dtype, shape, depth):
+        if dtype == "bool" and self.chance(0.5):
+            function = self.pick(["isnan", "isinf", "isfinite"])
+            return apply(
+                function + "({})",
+                getattr(np, function),
+                self.typed(self.pick(model.FLOATS), shape, depth),
+            )
+        x = self.typed(dtype, shape, depth)
+        if dtype == "f32" and self.chance(0.5):
+            function = self.pick(list(model.MATHS))
+            return apply(
+                f"floor({function}({{}}) * 8 + 0.3)",
+                lambda v: model.quantized(function, v),
+                x,
+            )
+        choices = (
+            {"-": np.negative, "abs": np.abs, "sign": np.sign}
+            if dtype != "bool"
+            else {"!": np.invert}
+        )
+        if is_float(dtype):
+            choices |= {
+                "floor": np.floor,
+                "ceil": np.ceil,
+                "round": np.round,
+                "sqrt": np.sqrt,
+            }
+        else:
+            choices |= {"~": np.invert}
+        function = self.pick(list(choices))
+        return apply(
+            f"({function}({{}}))", lambda v: model.cast(choices[function](v), dtype), x
+        )
+
+    def cast(self, dtype, shape, depth):
+        source = self.pick(self.dtypes)
+        x = self.typed(source, shape, depth)
+        if (
+            is_integer(source)
+            and dtype not in ("bool", "bf16")
+            and model.bits_of(source) == model.bits_of(dtype)
+        ):
+            return apply(
+                f"bitcast({{}}, {dtype})",
+                lambda v: np.array(v).view(model.STORAGE[dtype]),
+                x,
+            )
+        return self.converted(x, source, dtype)
+
+    def where(self, dtype, shape, depth):
+        parts = [
+            self.broadcastable("bool", shape, depth),
+            self.typed(dtype, shape, depth),
+        ]
+        return apply(
+            "where({}, {}, {})",
+            np.where,
+            *parts,
+            self.broadcastable(dtype, shape, depth),
+        )
+
+    def reducer(self, dtype, axes):
+        """The name of a reduction to `dtype`, its operand's type, and its model."""
+        if dtype == "bool":
+            function = self.pick(["any", "all"])
+        elif dtype == "i32" and len(axes) == 1 and self.chance(0.5):
+            function = self.pick(["argmax", "argmin"])
+            found = getattr(np, function)
+            return (
+                function,
+                self.pick(self.dtypes[1:]),
+                lambda x, **how: found(x, axes[0], **how).astype(np.int32),
+            )
+        elif (is_float(dtype) or model.bits_of(dtype) >= 32) and self.chance(0.6):
+            function = "prod" if is_integer(dtype) and self.chance(0.2) else "sum"
+            source = (
+                self.pick(["bool", "i8", "u8", "u16", "i32"])
+                if dtype == "i32"
+                else dtype
+            )
+            return (
+                function,
+                source,
+                lambda x, **how: model.summed(
+                    getattr(np, function), dtype, x, axis=axes, **how
+                ),
+            )
+        else:
+            function = self.pick(["max", "min"])
+        return function, dtype, lambda x, **how: getattr(np, function)(x, axes, **how)
+
+    def reduction(self, dtype, shape, depth):
+        source = list(shape)
+        rank = len(shape) + (2 if self.chance(0.2) else 1)
+        axes = tuple(
+            sorted(
+                int(axis)
+                for axis in self.rng.choice(rank, rank - len(shape), replace=False)
+            )
+        )
+        for axis in axes:
+            source.insert(axis, self.size(source))
+        function, operand, run = self.reducer(dtype, axes)
+        named = axes[0] if len(axes) == 1 else list(axes)
+        return apply(
+            f"{function}({{}}, {named})", run, self.typed(operand, tuple(source), depth)
+        )
+
+    def normalized(self, dtype, shape, depth):
+        """A tile combined with a reduction of its rows, as in a softmax."""
+        axis = len(shape) - 1 if self.chance(0.8) else self.below(len(shape))
+        function, operand, run = self.reducer(dtype, (axis,))
+        template = f"{function}({{}}, {axis}, keepdims = true)"
+        rows = apply(
+            template, lambda x: run(x, keepdims=True), self.typed(operand, shape, depth)
+        )
+        operator = self.operator(dtype)
+        tile = self.typed(dtype, shape, depth)
+        return apply(
+            f"({{}} {operator} {{}})",
+            lambda a, b: model.binary(operator, dtype, a, b),
+            tile,
+            rows,
+        )
+
+    def dot(self, dtype, shape, depth):
+        if dtype not in ("f32", "i32", "u32", *model.WIDE):
+            return None
+        types = [self.pick(model.FLOATS + ["f32"]) if dtype == "f32" else dtype] * 2
+        if dtype == "i32":
+            types = self.pick(
+                [
+                    ["i8", "i8"],
+                    ["u8", "i8"],
+                    ["i8", "u8"],
+                    ["u8", "u8"],
+                    ["i16"] * 2,
+                    ["u16"] * 2,
+                    types,
+                ]
+            )
+        inner = self.size([max(shape, default=1), *shape[:-2]])
+        if len(shape) < 2:
+            shapes = self.pick(
+                [[(*shape, inner), (inner,)], [(inner,), (inner, *shape)]]
+            )
+        else:
+            shapes = [(*shape[:-1], inner), (*shape[:-2], inner, shape[-1])]
+            shared = self.below(4)
+            if shared < 2:
+                shapes[shared] = shapes[shared][-2:]
+        parts = [
+            self.pick([self.typed, self.typed, self.transpose])(
+                t, s, self.below(depth + 1)
+            )
+            for t, s in zip(types, shapes)
+        ]
+        return apply("dot({}, {})", lambda a, b: model.dot(dtype, a, b), *parts)
+
+    def transpose(self, dtype, shape, depth):
+        order = [int(axis) for axis in self.rng.permutation(len(shape))]
+        source = tuple(shape[axis] for axis in np.argsort(order))
+        return apply(
+            f"transpose({{}}, {order})",
+            lambda x: x.transpose(order),
+            self.typed(dtype, source, depth),
+        )
+
+    def reshape(self, dtype, shape, depth):
+        rest, source = math.prod(shape), []
+        for _ in range(self.below(3)):
+            source.append(
+                self.pick([n for n in range(1, min(rest, 64) + 1) if rest % n == 0])
+            )
+            rest //= source[-1]
+        source.insert(self.below(len(source) + 1), rest)
+        return apply(
+            f"reshape({{}}, {list(shape)})",
+            lambda x: x.reshape(shape),
+            self.typed(dtype, tuple(source), depth),
+        )
+
+    def concat(self, dtype, shape, depth):
+        axis = self.below(len(shape))
+        ends = sorted(
+            {0, shape[axis], self.below(shape[axis]), self.below(shape[axis])}
+        )
+        parts = [
+            self.typed(dtype, (*shape[:axis], b - a, *shape[axis + 1 :]), depth)
+            for a, b in zip(ends, ends[1:])
+        ]
+        template = f"concat([{', '.join(['{}'] * len(parts))}], {axis})"
+        return apply(template, lambda *tiles: np.concatenate(tiles, axis), *parts)
+
+    def along_axis(self, dtype, shape, depth):
+        axis, x = self.below(len(shape)), self.typed(dtype, shape, depth)
+        if dtype == "bool" or self.chance(0.4):
+            return apply(
+                f"roll({{}}, {{}}, {axis})",
+                lambda v, by: np.roll(v, int(by), axis),
+                x,
+                self.typed("i32", (), 0),
+            )
+        if dtype == "i32" and self.chance(0.4):
+            keys = self.typed(self.pick(self.dtypes[1:]), shape, depth)
+            return apply(
+                f"argsort({{}}, {axis})",
+                lambda v: np.argsort(v, axis, "stable").astype(np.int32),
+                keys,
+            )
+        if model.bits_of(dtype) >= 32 and self.chance(0.7):
+            return apply(
+                f"cumsum({{}}, {axis})",
+                lambda v: model.summed(np.cumsum, dtype, v, axis=axis),
+                x,
+            )
+        return apply(f"sort({{}}, {axis})", lambda v: np.sort(v, axis), x)
+
+    def sliced(self, dtype, shape, depth):
+        source = tuple(size + self.below(3) for size in shape) + (3,) * self.chance(0.2)
+        view, x = (
+            self.view(Name("@", dtype, source, "value"), shape),
+            self.typed(dtype, source, depth),
+        )
+        return view and Expression(
+            view.text.replace("@", f"({x.text})"),
+            lambda env: view.run(env | {"@": x.run(env)}),
+        )
+
+    def indices(self, source, shape):
+        """Index tiles that turn `source` into `shape`, as an expression for the whole subscript; or None."""
+        for first in self.rng.permutation(len(source)):
+            count = 1 + self.below(len(source) - first)
+            middle = shape[first : len(shape) - len(source) + first + count]
+            if middle and (*source[:first], *middle, *source[first + count :]) == shape:
+                tiles = [
+                    self.position(extent, middle)
+                    for extent in source[first : first + count]
+                ]
+                template = ", ".join([":"] * first + ["{}"] * count)
+                return apply(
+                    template,
+                    lambda *index, first=first: (slice(None),) * first + index,
+                    *tiles,
+                )
+        return None
+
+    def gather(self, dtype, shape, depth):
+        name = self.pick(self.names)
+        if name.shape and (index := self.indices(name.shape, shape)):
+            gathered = Expression(
+                f"{name.name}[{index.text}]", lambda env: env[name.name][index.run(env)]
+            )
+            return self.converted(gathered, name.dtype, dtype)
+        source = (self.size(shape), *shape[1:])
+        index = self.indices(source, shape)
+        return index and apply(
+            "({})[{}]", lambda x, at: x[at], self.typed(dtype, source, depth), index
+        )
+
+    def window(self, name, shape):
+        """A view whose first axis may reach past the ref: its text, a mask that guards it, and its rows."""
+        start = apply("({} - 2)", lambda at: at - 2, self.position(name.shape[0] + 2))
+        rows = apply(
+            f"(iota({list(shape)}, 0) + {{}})",
+            lambda at: np.indices(shape)[0] + at,
+            start,
+        )
+        template = f"({{0}} >= 0 && {{0}} < {name.shape[0]} && {{1}})"
+        mask = apply(
+            template,
+            lambda r, m: (r >= 0) & (r < name.shape[0]) & m,
+            rows,
+            self.broadcastable("bool", shape, 1),
+        )
+        index = Expression(
+            "",
+            lambda env: (
+                np.clip(rows.run(env), 0, name.shape[0] - 1),
+                *np.indices(shape)[1:],
+            ),
+        )
+        return f"{name.name}[ds({start.text}, {shape[0]})]", mask, index
+
+    def masked(self, dtype, shape, _):
+        names = [
+            n
+            for n in self.names
+            if n.kind in ("in", "ref") and n.shape and n.shape[1:] == shape[1:]
+        ]
+        if not names:
+            return None
+        name = self.pick(names)
+        (text, mask, index), other = self.window(name, shape), self.literal(name.dtype)
+        loaded = Expression(text, lambda env: env[name.name][index.run(env)])
+        result = apply(
+            "load({}, {}, {})",
+            lambda x, live, rest: np.where(live, x, rest),
+            loaded,
+            mask,
+            other,
+        )
+        return self.converted(result, name.dtype, dtype)
