@@ -24,7 +24,8 @@ static void read_region(Parser *parser, Region *region, const TirNode *block);
 
 static void define(Parser *parser, const TirNode *label, Value *value) {
     value->name = label->text;
-    VEC_PUSH(parser->reader->nodes, &parser->shadowed, (Shadowed){label->label, map_get(&parser->values, label->label)});
+    VEC_PUSH(parser->reader->nodes, &parser->shadowed,
+             (Shadowed){label->label, map_get(&parser->values, label->label)});
     map_put(parser->reader->nodes, &parser->values, label->label, value);
 }
 
@@ -81,7 +82,9 @@ static const Size *read_range(Parser *parser, Op *op, const TirNode *item, int64
     bool is_slice = item->kind == TIR_RANGE;
     const TirNode *list = is_slice ? NULL : tir_read_list(reader, item->parts[1], 2, 3);
     TirNode *const *parts = list ? list->items.items : item->parts;
-    *step = (list ? list->items.count == 3 : parts[2] != NULL) ? tir_read_integer(reader, parts[2], 1, LIMIT_EXTENT) : 1;
+    *step = (list ? list->items.count == 3 : parts[2] != NULL)
+                ? tir_read_integer(reader, parts[2], 1, LIMIT_EXTENT)
+                : 1;
     if (!parts[0]) {
         Builder builder = ir_builder_before(parser->arena, op);
         ir_add_operand(parser->arena, op, ir_build_index(&builder, 0));
@@ -91,12 +94,14 @@ static const Size *read_range(Parser *parser, Op *op, const TirNode *item, int64
     if (!is_slice)
         return tir_read_size(reader, parts[1]);
     int64_t first = tir_read_integer(reader, parts[0], 0, LIMIT_EXTENT);
-    return size_constant(parser->arena, (tir_read_integer(reader, parts[1], first + 1, INT64_MAX) - first - 1) / *step + 1);
+    return size_constant(parser->arena,
+                         (tir_read_integer(reader, parts[1], first + 1, INT64_MAX) - first - 1) / *step + 1);
 }
 
 static void read_subscripts(Parser *parser, Op *op, const TirNode *node) {
     if (node->kind != TIR_INDEX || op->results.count != 1)
-        tir_fail(parser->reader, node, "expected one result, of a value with subscripts such as %%x[%%i, 0:8]");
+        tir_fail(parser->reader, node,
+                 "expected one result, of a value with subscripts such as %%x[%%i, 0:8]");
     add_operand(parser, op, node->parts[0]);
     const Type *from = ir_operand(op, 0)->type, *to = ir_result(op)->type;
     int count = node->parts[1]->items.count;
@@ -113,7 +118,8 @@ static void read_subscripts(Parser *parser, Op *op, const TirNode *node) {
             items[i].kind = SUBSCRIPT_RANGE;
             const Size *extent = read_range(parser, op, item, &items[i].step);
             if (taken >= from->rank || axis >= to->rank ||
-                !size_equal(extent ? extent : type_extent(parser->arena, from, taken), type_extent(parser->arena, to, axis)))
+                !size_equal(extent ? extent : type_extent(parser->arena, from, taken),
+                            type_extent(parser->arena, to, axis)))
                 tir_fail(parser->reader, item, "this range does not give axis %d of the result's type", axis);
         }
         axis += items[i].kind != SUBSCRIPT_POINT;
@@ -151,7 +157,8 @@ static void read_named(Parser *parser, Op *op, const TirNode *name, const TirNod
         op->as.axis = (int)tir_read_integer(reader, term, 0, LIMIT_RANK - 1);
     else if ((kind == ATTRIBUTE_PERMUTATION || kind == ATTRIBUTE_REDUCTION) && tir_is_word(name, "axes"))
         read_axes(reader, op, term);
-    else if (kind == ATTRIBUTE_REDUCTION && tir_is_word(name, "by") && tir_read_choice(reader, term, "add mul min max and or") >= 0)
+    else if (kind == ATTRIBUTE_REDUCTION && tir_is_word(name, "by") &&
+             tir_read_choice(reader, term, "add mul min max and or") >= 0)
         find_elementwise(term->text, &op->as.reduction.combine);
     else if (kind == ATTRIBUTE_INDEXED && tir_is_word(name, "axis"))
         op->as.indexed.axis = (int)tir_read_integer(reader, term, 0, LIMIT_RANK - 1);
@@ -201,8 +208,8 @@ static void read_plain(Parser *parser, Op *op, const TirNode *node) {
     const TirNode *list = node->parts[1];
     op->opcode = read_opcode(parser, op, node->parts[0]);
     AttributeKind kind = op_info(op->opcode)->attribute;
-    if (kind == ATTRIBUTE_CONSTANT || kind == ATTRIBUTE_GLOBAL || kind == ATTRIBUTE_SIZE || kind == ATTRIBUTE_SUBSCRIPTS ||
-        kind == ATTRIBUTE_CALLEE) {
+    if (kind == ATTRIBUTE_CONSTANT || kind == ATTRIBUTE_GLOBAL || kind == ATTRIBUTE_SIZE ||
+        kind == ATTRIBUTE_SUBSCRIPTS || kind == ATTRIBUTE_CALLEE) {
         read_sole_term(parser, op, tir_read_list(parser->reader, list, 1, 1)->items.items[0]);
         return;
     }
@@ -220,7 +227,8 @@ static void read_plain(Parser *parser, Op *op, const TirNode *node) {
 }
 
 // A region of a loop. `index` may be NULL. The first region's list gives the initial values.
-static void read_loop_region(Parser *parser, Op *op, const TirNode *index, const TirNode *carried, const TirNode *block) {
+static void read_loop_region(Parser *parser, Op *op, const TirNode *index, const TirNode *carried,
+                             const TirNode *block) {
     int scope = parser->shadowed.count;
     for (int i = 0; i < carried->items.count; i++) {
         const TirNode *item = carried->items.items[i];
@@ -251,7 +259,8 @@ static void read_for(Parser *parser, Op *op, const TirNode *node) {
 
 static void define_indices(Parser *parser, Region *region, const TirNode *axes) {
     for (int i = 0; i < axes->items.count; i++)
-        define(parser, axes->items.items[i]->parts[0], ir_add_argument(parser->arena, region, type_scalar(DTYPE_I32), NULL));
+        define(parser, axes->items.items[i]->parts[0],
+               ir_add_argument(parser->arena, region, type_scalar(DTYPE_I32), NULL));
 }
 
 static BlockAxis read_block_axis(TirReader *reader, const TirNode *item) {
@@ -260,7 +269,8 @@ static BlockAxis read_block_axis(TirReader *reader, const TirNode *item) {
         return (BlockAxis){KINDS[tir_read_choice(reader, item, "None batch whole")], 1};
     bool is_window = tir_applies(item, "elem");
     const TirNode *size = is_window ? tir_read_list(reader, item->parts[1], 1, 1)->items.items[0] : item;
-    return (BlockAxis){is_window ? BLOCK_ELEMENT : BLOCK_SIZED, tir_read_integer(reader, size, 0, LIMIT_EXTENT)};
+    return (BlockAxis){is_window ? BLOCK_ELEMENT : BLOCK_SIZED,
+                       tir_read_integer(reader, size, 0, LIMIT_EXTENT)};
 }
 
 // @block(shape [, index] [, pad = N]), followed by the index map if there is no index.
@@ -285,7 +295,8 @@ static void read_block(Parser *parser, Op *op, Binding *binding, const TirNode *
     if (map) {
         read_region(parser, binding->index_map, map);
     } else {
-        Op *yield = ir_build(&(Builder){parser->arena, binding->index_map, NULL, node->span}, OP_YIELD, NULL, 0, NULL);
+        Op *yield = ir_build(&(Builder){parser->arena, binding->index_map, NULL, node->span}, OP_YIELD, NULL,
+                             0, NULL);
         add_operands(parser, yield, tir_read_list(reader, list->items.items[1], source->rank, source->rank));
     }
     leave_scope(parser, scope);
@@ -299,7 +310,8 @@ static void read_grid(Parser *parser, Op *op, const TirNode *node) {
     for (; grid->axis_count < axes->items.count; grid->axis_count++) {
         const TirNode *axis = axes->items.items[grid->axis_count];
         add_operand(parser, op, axis->parts[1]);
-        if (axis->parts[2] && (!tir_is_word(axis->parts[2], "parallel") || grid->parallel_count++ != grid->axis_count))
+        if (axis->parts[2] &&
+            (!tir_is_word(axis->parts[2], "parallel") || grid->parallel_count++ != grid->axis_count))
             tir_fail(reader, axis, "only the leading axes may be marked, and only as parallel");
     }
     Region *body = ir_add_region(parser->arena, op);
@@ -324,10 +336,14 @@ static void read_grid(Parser *parser, Op *op, const TirNode *node) {
 static void read_statement(Parser *parser, Builder *builder, const TirNode *statement) {
     const TirNode *results = statement->parts[0], *node = statement->parts[1];
     builder->span = node->span;
-    Opcode opcode = node->kind == TIR_IF ? OP_IF : node->kind == TIR_FOR ? OP_FOR : node->kind == TIR_WHILE ? OP_WHILE : OP_GRID;
+    Opcode opcode = node->kind == TIR_IF      ? OP_IF
+                    : node->kind == TIR_FOR   ? OP_FOR
+                    : node->kind == TIR_WHILE ? OP_WHILE
+                                              : OP_GRID;
     Op *op = ir_build(builder, opcode, NULL, 0, NULL);
     for (int i = 0; i < results->items.count; i++)
-        ir_add_result(parser->arena, op, tir_read_type(parser->reader, results->items.items[i]->parts[1], NULL));
+        ir_add_result(parser->arena, op,
+                      tir_read_type(parser->reader, results->items.items[i]->parts[1], NULL));
     if (node->kind == TIR_PLAIN) {
         read_plain(parser, op, node);
     } else if (node->kind == TIR_IF) {
@@ -413,7 +429,8 @@ Module *ir_parse(Context *context, const SourceFile *file) {
     Module *module = ARENA_NEW(context->arena, Module);
     module->context = context;
     tir_read_tree(&reader);
-    bool read = reader.tree && read_module(&(Parser){.reader = &reader, .arena = context->arena, .module = module});
+    bool read =
+        reader.tree && read_module(&(Parser){.reader = &reader, .arena = context->arena, .module = module});
     arena_free(&nodes);
     return read && ir_verify(module) ? module : NULL;
 }

@@ -16,7 +16,8 @@ void tir_fail(TirReader *reader, const TirNode *node, const char *format, ...) {
 }
 
 bool tir_is_word(const TirNode *node, const char *word) {
-    return (node->kind == TIR_WORD || node->kind == TIR_GRID || node->kind == TIR_ANNOTATION) && strcmp(node->text, word) == 0;
+    return (node->kind == TIR_WORD || node->kind == TIR_GRID || node->kind == TIR_ANNOTATION) &&
+           strcmp(node->text, word) == 0;
 }
 
 bool tir_applies(const TirNode *node, const char *name) {
@@ -80,7 +81,8 @@ Scalar tir_read_number(TirReader *reader, const TirNode *node, Dtype dtype) {
     errno = 0;
     Scalar value = {0};
     if (node->kind == TIR_NUMBER && (dtype != DTYPE_U64 || node->text[0] != '-'))
-        value.i = dtype == DTYPE_U64 ? (int64_t)strtoull(node->text, &end, 10) : strtoll(node->text, &end, 10);
+        value.i =
+            dtype == DTYPE_U64 ? (int64_t)strtoull(node->text, &end, 10) : strtoll(node->text, &end, 10);
     if (!end || *end || errno || dtype_round(dtype, value).i != value.i)
         tir_fail(reader, node, "expected an integer that fits %s", dtype_name(dtype));
     return value;
@@ -121,7 +123,8 @@ const Size *tir_read_size(TirReader *reader, const TirNode *node) {
 const Type *tir_read_type(TirReader *reader, const TirNode *node, bool *pinned) {
     if (!node)
         return type_scalar(DTYPE_I32);
-    const TirNode *extents = tir_read_list(reader, node->parts[1], 0, LIMIT_RANK), *annotations = node->parts[2];
+    const TirNode *extents = tir_read_list(reader, node->parts[1], 0, LIMIT_RANK),
+                  *annotations = node->parts[2];
     Type type = {.is_ref = node->kind == TIR_REF_TYPE, .rank = extents->items.count};
     if (!dtype_from_name(node->parts[0]->text, &type.dtype))
         tir_fail(reader, node->parts[0], "'%s' is not an element type", node->parts[0]->text);
@@ -130,14 +133,16 @@ const Type *tir_read_type(TirReader *reader, const TirNode *node, bool *pinned) 
     for (int i = 0; i < annotations->items.count; i++) {
         const TirNode *annotation = annotations->items.items[i];
         bool is_tiling = tir_applies(annotation, "tiling");
-        TirNode **items = tir_read_list(reader, annotation->parts[1], 2 * is_tiling, 2 * is_tiling)->items.items;
+        TirNode **items =
+            tir_read_list(reader, annotation->parts[1], 2 * is_tiling, 2 * is_tiling)->items.items;
         if (is_tiling)
             type.tiling = (Tiling){(int)tir_read_integer(reader, items[0], 0, INT32_MAX),
                                    (int)tir_read_integer(reader, items[1], 0, INT32_MAX)};
         else if (pinned && tir_applies(annotation, "pinned"))
             *pinned = true;
         else
-            type.space = SPACE_HBM + tir_read_choice(reader, annotation->parts[0], "hbm vmem smem semaphore tiling");
+            type.space =
+                SPACE_HBM + tir_read_choice(reader, annotation->parts[0], "hbm vmem smem semaphore tiling");
     }
     return type_keep(reader->context->arena, &type);
 }
@@ -159,8 +164,10 @@ Global *tir_read_global(TirReader *reader, const TirNode *node) {
     const Type *type = tir_read_type(reader, node->parts[2], NULL);
     const TirNode *contents = node->parts[3];
     int size = dtype_size(type->dtype);
-    if (type->is_ref || !type_is_static(type) || dtype_is_semaphore(type->dtype) || type_count(type) > LIMIT_CONST_BYTES / size)
-        tir_fail(reader, node->parts[2], "a global is a value of a fixed shape and at most %d MiB", LIMIT_CONST_BYTES >> 20);
+    if (type->is_ref || !type_is_static(type) || dtype_is_semaphore(type->dtype) ||
+        type_count(type) > LIMIT_CONST_BYTES / size)
+        tir_fail(reader, node->parts[2], "a global is a value of a fixed shape and at most %d MiB",
+                 LIMIT_CONST_BYTES >> 20);
     int count = (int)type_count(type);
     Global global = {.name = node->parts[1]->text, .span = node->parts[1]->span, .type = type};
     if (contents->kind == TIR_STRING) {
@@ -169,7 +176,8 @@ Global *tir_read_global(TirReader *reader, const TirNode *node) {
         tir_read_list(reader, contents, count, count);
         void *data = arena_alloc(arena, (size_t)count * (size_t)size);
         for (int i = 0; i < count; i++)
-            dtype_store(type->dtype, data, (size_t)i, tir_read_number(reader, contents->items.items[i], type->dtype));
+            dtype_store(type->dtype, data, (size_t)i,
+                        tir_read_number(reader, contents->items.items[i], type->dtype));
         global.data = data;
     }
     return arena_copy(arena, &global, sizeof global);

@@ -25,7 +25,8 @@ Span tir_advance(TirReader *reader, int length) {
 
 bool tir_open(TirReader *reader, Span bracket) {
     if (reader->depth == TIR_DEEPEST) {
-        diag_error(&reader->context->diagnostics, bracket, "limit", "brackets nest more than %d deep", TIR_DEEPEST);
+        diag_error(&reader->context->diagnostics, bracket, "limit", "brackets nest more than %d deep",
+                   TIR_DEEPEST);
         return false;
     }
     reader->brackets[reader->depth++] = reader->file->text[bracket.begin];
@@ -92,12 +93,14 @@ bool tir_accept_version(TirReader *reader, const TirNode *word, const TirNode *n
     char *end = NULL;
     long version = strtol(number->text, &end, 10);
     if (!tir_is_word(word, "tir") || *end || version < 1) {
-        diag_error(diagnostics, word->span, "syntax", "textual IR starts with its version: tir %d", IR_TEXT_VERSION);
+        diag_error(diagnostics, word->span, "syntax", "textual IR starts with its version: tir %d",
+                   IR_TEXT_VERSION);
         return false;
     }
     if (version > IR_TEXT_VERSION)
-        diag_help(diag_error(diagnostics, number->span, "syntax", "this is version %s of textual IR, and this tilec reads up to %d",
-                             number->text, IR_TEXT_VERSION),
+        diag_help(diag_error(diagnostics, number->span, "syntax",
+                             "this is version %s of textual IR, and this tilec reads up to %d", number->text,
+                             IR_TEXT_VERSION),
                   "use a newer tilec, or compile from the .tile source");
     return version <= IR_TEXT_VERSION;
 }

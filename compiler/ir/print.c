@@ -115,7 +115,8 @@ static void print_subscripts(const Printer *printer, const Op *op) {
         else if (item.kind == SUBSCRIPT_POINT)
             print_value(printer, ir_operand(op, 1 + from));
         else
-            print_range(printer, ir_operand(op, 1 + from), type_extent(printer->arena, ir_result(op)->type, to),
+            print_range(printer, ir_operand(op, 1 + from),
+                        type_extent(printer->arena, ir_result(op)->type, to),
                         type_extent(printer->arena, ir_operand(op, 0)->type, from), item.step);
         from += item.kind != SUBSCRIPT_NEW;
         to += item.kind != SUBSCRIPT_POINT;
@@ -148,7 +149,8 @@ static void print_attribute(Text *out, const Op *op) {
     case ATTRIBUTE_SIZE: print_size(out, op->as.size); break;
     case ATTRIBUTE_ELEMENTWISE:
         if (op->as.elementwise.overflow != OVERFLOW_WRAPS)
-            text_format(out, "overflow = %s", op->as.elementwise.overflow == OVERFLOW_SIZE ? "shape" : "bounds");
+            text_format(out, "overflow = %s",
+                        op->as.elementwise.overflow == OVERFLOW_SIZE ? "shape" : "bounds");
         break;
     case ATTRIBUTE_AXIS: text_format(out, "axis = %d", op->as.axis); break;
     case ATTRIBUTE_PERMUTATION:
@@ -157,7 +159,9 @@ static void print_attribute(Text *out, const Op *op) {
         text_add(out, "]");
         break;
     case ATTRIBUTE_REDUCTION: print_reduction(out, op); break;
-    case ATTRIBUTE_INDEXED: text_format(out, "axis = %d, count = %d", op->as.indexed.axis, op->as.indexed.count); break;
+    case ATTRIBUTE_INDEXED:
+        text_format(out, "axis = %d, count = %d", op->as.indexed.axis, op->as.indexed.count);
+        break;
     case ATTRIBUTE_PINNED: text_add(out, op->as.pinned ? "pinned = true" : ""); break;
     case ATTRIBUTE_MESSAGE: print_message(out, op); break;
     case ATTRIBUTE_NONE:
@@ -246,7 +250,8 @@ static void print_while(Printer *printer, const Op *op) {
 }
 
 static void print_block(Printer *printer, const Op *grid, int index) {
-    static const char *const FORMS[] = {[BLOCK_SQUEEZED] = "None", [BLOCK_BATCH] = "batch", [BLOCK_WHOLE] = "whole"};
+    static const char *const FORMS[] = {
+        [BLOCK_SQUEEZED] = "None", [BLOCK_BATCH] = "batch", [BLOCK_WHOLE] = "whole"};
     const Binding *binding = &grid->as.grid->bindings.items[index];
     const Type *source = ir_grid_source(grid, index)->type;
     put(printer, " @block([");
@@ -256,7 +261,8 @@ static void print_block(Printer *printer, const Op *grid, int index) {
         if (FORMS[block.kind])
             put(printer, FORMS[block.kind]);
         else
-            text_format(printer->out, block.kind == BLOCK_ELEMENT ? "elem(%" PRId64 ")" : "%" PRId64, block.size);
+            text_format(printer->out, block.kind == BLOCK_ELEMENT ? "elem(%" PRId64 ")" : "%" PRId64,
+                        block.size);
     }
     put(printer, "]");
     // An index map's arguments go by the names of the grid's indices.
@@ -383,7 +389,8 @@ void ir_print(Text *out, const Module *module) {
     for (int i = 0; i < module->funcs.count; i++) {
         Arena tables = {0};
         const Func *func = module->funcs.items[i];
-        print_func(&(Printer){.out = out, .arena = &tables, .uses = ir_count_uses(&tables, func->body)}, func);
+        print_func(&(Printer){.out = out, .arena = &tables, .uses = ir_count_uses(&tables, func->body)},
+                   func);
         arena_free(&tables);
     }
 }

@@ -41,8 +41,8 @@ void print_name(Text *out, const char *sigil, const char *name) {
 }
 
 void print_symbol(Text *out, const char *name) {
-    static const char *const RESERVED[] = {"if",   "else",  "for", "while", "do",   "grid",  "mesh", "sparse_mesh",
-                                           "true", "false", "inf", "nan",   "None", "carry"};
+    static const char *const RESERVED[] = {"if",          "else", "for",   "while", "do",  "grid", "mesh",
+                                           "sparse_mesh", "true", "false", "inf",   "nan", "None", "carry"};
     bool bare = is_identifier(name);
     for (int i = 0; i < COUNT_OF(RESERVED); i++)
         bare &= strcmp(name, RESERVED[i]) != 0;
@@ -119,7 +119,8 @@ void print_global(Text *out, const Global *global) {
         const uint8_t *bytes = global->data;
         text_add(out, " = \"");
         for (size_t i = 0; i < count * (size_t)dtype_size(global->type->dtype); i++)
-            text_append(out, (char[]){"0123456789abcdef"[bytes[i] >> 4], "0123456789abcdef"[bytes[i] & 15]}, 2);
+            text_append(out, (char[]){"0123456789abcdef"[bytes[i] >> 4], "0123456789abcdef"[bytes[i] & 15]},
+                        2);
         text_add(out, "\"\n");
         return;
     }

@@ -29,7 +29,8 @@ static void locate(Verifier *verifier, const Op *op) {
 }
 
 void verify_size(Verifier *verifier, const Size *size) {
-    REQUIRE(verifier, size->kind != SIZE_DIM || map_get(&verifier->dims, size->dim), "use only the function's dims");
+    REQUIRE(verifier, size->kind != SIZE_DIM || map_get(&verifier->dims, size->dim),
+            "use only the function's dims");
     if (size->left) {
         verify_size(verifier, size->left);
         verify_size(verifier, size->right);
@@ -39,23 +40,28 @@ void verify_size(Verifier *verifier, const Size *size) {
 static void verify_type(Verifier *verifier, const Type *type) {
     for (int axis = 0; axis < type->rank; axis++) {
         bool is_dynamic = type->shape[axis] == EXTENT_DYNAMIC;
-        REQUIRE(verifier, is_dynamic ? type->is_ref && type->sizes[axis] : type->shape[axis] >= 0 && type->shape[axis] <= LIMIT_EXTENT,
+        REQUIRE(verifier,
+                is_dynamic ? type->is_ref && type->sizes[axis]
+                           : type->shape[axis] >= 0 && type->shape[axis] <= LIMIT_EXTENT,
                 "have extents within 0 to 2^31 - 1, and run-time ones only in a ref");
         if (is_dynamic)
             verify_size(verifier, type->sizes[axis]);
     }
     bool is_semaphore = dtype_is_semaphore(type->dtype);
-    REQUIRE(verifier, type->is_ref || (type->space == SPACE_UNKNOWN && !is_semaphore), "keep spaces and semaphores to refs");
+    REQUIRE(verifier, type->is_ref || (type->space == SPACE_UNKNOWN && !is_semaphore),
+            "keep spaces and semaphores to refs");
     REQUIRE(verifier, type->space == SPACE_UNKNOWN || (type->space == SPACE_SEMAPHORE) == is_semaphore,
             "have semaphores, and nothing else, in the semaphore space");
-    REQUIRE(verifier, type->is_ref || type_count(type) <= LIMIT_TILE_ELEMENTS, "keep within the limit on a tile's size");
+    REQUIRE(verifier, type->is_ref || type_count(type) <= LIMIT_TILE_ELEMENTS,
+            "keep within the limit on a tile's size");
 }
 
 static void define(Verifier *verifier, const Values *values, const Op *op, const Region *region) {
     for (int i = 0; i < values->count; i++) {
         const Value *value = values->items[i];
         REQUIRE(verifier, value->op == op && value->region == region && value->index == i, "own its values");
-        REQUIRE(verifier, !value->type->is_ref || value->name || ir_defined_by(value, OP_VIEW), "name its refs");
+        REQUIRE(verifier, !value->type->is_ref || value->name || ir_defined_by(value, OP_VIEW),
+                "name its refs");
         verify_type(verifier, value->type);
         map_put(verifier->tables, &verifier->visible, value, value);
     }
@@ -71,7 +77,8 @@ static Role role_of(const Verifier *verifier, const Value *ref) {
     const Value *root = ir_view_root(ref);
     if (root->op)
         return root->op->opcode == OP_GLOBAL ? ROLE_CONST : ROLE_SCRATCH;
-    return root->region->parent ? ir_binding_of(root)->role : verifier->func->operands.items[root->index].role;
+    return root->region->parent ? ir_binding_of(root)->role
+                                : verifier->func->operands.items[root->index].role;
 }
 
 static bool is_on_core_size(const Type *type) {
@@ -84,7 +91,8 @@ static void verify_place(Verifier *verifier, const Op *op, Zone zone) {
     if (opcode == OP_CALL || opcode == OP_FILL)
         REQUIRE(verifier, zone == ZONE_HOST, "be in a program");
     else if (opcode == OP_GRID)
-        REQUIRE(verifier, zone != ZONE_INDEX_MAP, "not be in an index map, nor under a branch around a kernel's grid");
+        REQUIRE(verifier, zone != ZONE_INDEX_MAP,
+                "not be in an index map, nor under a branch around a kernel's grid");
     else if (effects & EFFECT_SYNC)
         REQUIRE(verifier, zone == ZONE_BODY, "be in a grid's body");
     else if (effects & (EFFECT_WRITE | EFFECT_ALLOCATE))
@@ -92,16 +100,19 @@ static void verify_place(Verifier *verifier, const Op *op, Zone zone) {
     for (int i = 0; zone == ZONE_HOST && i < op->results.count; i++)
         REQUIRE(verifier, !type_is_tile(op->results.items[i]->type), "not make a tile outside a kernel");
     if (opcode == OP_SCRATCH && zone == ZONE_BODY)
-        REQUIRE(verifier, is_on_core_size(ir_result(op)->type), "have a fixed size within the limit in a kernel");
+        REQUIRE(verifier, is_on_core_size(ir_result(op)->type),
+                "have a fixed size within the limit in a kernel");
     for (int i = 0; i < op->operands.count; i++) {
         const Value *ref = ir_operand(op, i);
         if (!ref->type->is_ref)
             continue;
         Role role = role_of(verifier, ref);
         REQUIRE(verifier, !ir_writes_operand(op, i) || role_is_written(role), "not write a read-only ref");
-        bool is_unbound = verifier->func->kind == FUNC_KERNEL && ir_view_root(ref)->region == verifier->func->body;
+        bool is_unbound =
+            verifier->func->kind == FUNC_KERNEL && ir_view_root(ref)->region == verifier->func->body;
         bool binds = zone == ZONE_PROLOGUE && (opcode == OP_GRID || opcode == OP_VIEW);
-        REQUIRE(verifier, !is_unbound || binds || role == ROLE_SCALAR || (role == ROLE_CONST && zone != ZONE_BODY),
+        REQUIRE(verifier,
+                !is_unbound || binds || role == ROLE_SCALAR || (role == ROLE_CONST && zone != ZONE_BODY),
                 "reach a kernel's operand through its binding");
     }
 }
@@ -110,7 +121,8 @@ static void verify_place(Verifier *verifier, const Op *op, Zone zone) {
 static bool match_results(const Op *op, const Values *values, int first) {
     bool match = values->count - first == op->results.count;
     for (int i = 0; match && i < op->results.count; i++)
-        match = !op->results.items[i]->type->is_ref && verify_alike(values->items[first + i]->type, op->results.items[i]->type);
+        match = !op->results.items[i]->type->is_ref &&
+                verify_alike(values->items[first + i]->type, op->results.items[i]->type);
     return match;
 }
 
@@ -118,19 +130,26 @@ static void verify_control(Verifier *verifier, const Op *op) {
     bool is_if = op->opcode == OP_IF, is_for = op->opcode == OP_FOR;
     REQUIRE(verifier, op->regions.count == (is_for ? 1 : 2), "have its regions");
     if (is_if)
-        REQUIRE(verifier, op->operands.count == 1 && verify_is_scalar(ir_operand(op, 0), DTYPE_BOOL), "take a scalar bool");
+        REQUIRE(verifier, op->operands.count == 1 && verify_is_scalar(ir_operand(op, 0), DTYPE_BOOL),
+                "take a scalar bool");
     else
-        REQUIRE(verifier, match_results(op, &op->operands, is_for ? 2 : 0), "start from values of its results' types");
+        REQUIRE(verifier, match_results(op, &op->operands, is_for ? 2 : 0),
+                "start from values of its results' types");
     for (int i = 0; i < op->regions.count; i++) {
-        const Values *arguments = &op->regions.items[i]->arguments, *yielded = &op->regions.items[i]->last->operands;
-        REQUIRE(verifier, is_if ? arguments->count == 0 : match_results(op, arguments, is_for), "carry values of its results' types");
+        const Values *arguments = &op->regions.items[i]->arguments,
+                     *yielded = &op->regions.items[i]->last->operands;
+        REQUIRE(verifier, is_if ? arguments->count == 0 : match_results(op, arguments, is_for),
+                "carry values of its results' types");
         if (op->opcode == OP_WHILE && i == 0)
-            REQUIRE(verifier, yielded->count == 1 && verify_is_scalar(yielded->items[0], DTYPE_BOOL), "test a scalar bool");
+            REQUIRE(verifier, yielded->count == 1 && verify_is_scalar(yielded->items[0], DTYPE_BOOL),
+                    "test a scalar bool");
         else
             REQUIRE(verifier, match_results(op, yielded, 0), "yield values, not refs, of its results' types");
     }
     if (is_for)
-        REQUIRE(verifier, verify_is_scalar(ir_operand(op, 0), DTYPE_I32) && verify_is_scalar(ir_operand(op, 1), DTYPE_I32) &&
+        REQUIRE(verifier,
+                verify_is_scalar(ir_operand(op, 0), DTYPE_I32) &&
+                    verify_is_scalar(ir_operand(op, 1), DTYPE_I32) &&
                     verify_is_scalar(op->regions.items[0]->arguments.items[0], DTYPE_I32) && op->as.step != 0,
                 "count in i32, by a step that is not 0");
 }
@@ -158,14 +177,19 @@ static void verify_binding(Verifier *verifier, const Op *op, int index) {
     }
     REQUIRE(verifier, verify_alike(&block, seen), "give its body refs of their blocks' types");
     if (binding->role == ROLE_SCRATCH)
-        REQUIRE(verifier, !map && role_of(verifier, ir_grid_source(op, index)) == ROLE_SCRATCH && !ir_defined_by(ir_grid_source(op, index), OP_VIEW),
+        REQUIRE(verifier,
+                !map && role_of(verifier, ir_grid_source(op, index)) == ROLE_SCRATCH &&
+                    !ir_defined_by(ir_grid_source(op, index), OP_VIEW),
                 "bind scratch whole, from scratch");
     if (binding->role == ROLE_SCRATCH || ir_binding_has_block(op, index))
         REQUIRE(verifier, is_on_core_size(seen), "have blocks and scratch of fixed sizes within the limit");
     if (!map)
         return;
-    REQUIRE(verifier, op->as.grid->kind == GRID_STEPS || !ir_binding_has_block(op, index), "not have blocks on a mesh");
-    REQUIRE(verifier, map->arguments.count == op->as.grid->axis_count && are_indices(&map->arguments, map->arguments.count) &&
+    REQUIRE(verifier, op->as.grid->kind == GRID_STEPS || !ir_binding_has_block(op, index),
+            "not have blocks on a mesh");
+    REQUIRE(verifier,
+            map->arguments.count == op->as.grid->axis_count &&
+                are_indices(&map->arguments, map->arguments.count) &&
                 map->last->operands.count == source->rank && are_indices(&map->last->operands, source->rank),
             "have index maps from its indices to an i32 for each axis");
 }
@@ -177,32 +201,42 @@ static void verify_kernel_grid(Verifier *verifier, const Op *op) {
     int *times = ARENA_ARRAY(verifier->tables, int, kernel->operands.count);
     for (int i = 0; i < op->as.grid->bindings.count; i++) {
         const Value *root = ir_view_root(ir_grid_source(op, i));
-        REQUIRE(verifier, root->region == kernel->body && role_of(verifier, root) == op->as.grid->bindings.items[i].role,
+        REQUIRE(verifier,
+                root->region == kernel->body &&
+                    role_of(verifier, root) == op->as.grid->bindings.items[i].role,
                 "bind its kernel's operands, in their own roles");
         times[root->index]++;
     }
     for (int i = 0; i < kernel->operands.count; i++)
-        REQUIRE(verifier, times[i] == (kernel->operands.items[i].role != ROLE_SCALAR), "bind each operand but the scalar ones, once");
+        REQUIRE(verifier, times[i] == (kernel->operands.items[i].role != ROLE_SCALAR),
+                "bind each operand but the scalar ones, once");
 }
 
 static void verify_grid(Verifier *verifier, const Op *op, Zone zone) {
     const Grid *grid = op->as.grid;
     int count = grid->axis_count + grid->bindings.count, regions = 1;
-    REQUIRE(verifier, grid->axis_count <= LIMIT_RANK && grid->parallel_count <= grid->axis_count, "keep within the limit on axes");
-    REQUIRE(verifier, op->results.count == 0 && op->regions.count && ir_grid_body(op)->last->operands.count == 0, "yield nothing");
-    REQUIRE(verifier, op->operands.count == count && ir_grid_body(op)->arguments.count == count &&
-                are_indices(&op->operands, grid->axis_count) && are_indices(&ir_grid_body(op)->arguments, grid->axis_count),
+    REQUIRE(verifier, grid->axis_count <= LIMIT_RANK && grid->parallel_count <= grid->axis_count,
+            "keep within the limit on axes");
+    REQUIRE(verifier,
+            op->results.count == 0 && op->regions.count && ir_grid_body(op)->last->operands.count == 0,
+            "yield nothing");
+    REQUIRE(verifier,
+            op->operands.count == count && ir_grid_body(op)->arguments.count == count &&
+                are_indices(&op->operands, grid->axis_count) &&
+                are_indices(&ir_grid_body(op)->arguments, grid->axis_count),
             "have an i32 size and index for each axis, then a ref for each binding");
     for (int i = 0; i < grid->bindings.count; i++) {
         const Region *map = grid->bindings.items[i].index_map;
-        REQUIRE(verifier, !map || (regions < op->regions.count && op->regions.items[regions++] == map), "hold its index maps in order");
+        REQUIRE(verifier, !map || (regions < op->regions.count && op->regions.items[regions++] == map),
+                "hold its index maps in order");
         verify_binding(verifier, op, i);
     }
     REQUIRE(verifier, regions == op->regions.count, "have no other regions");
     Scalar cores;
     if (grid->kind != GRID_STEPS)
-        REQUIRE(verifier, zone != ZONE_BODY && grid->axis_count == 1 && ir_constant(ir_operand(op, 0), &cores) && cores.i >= 0 &&
-                    cores.i <= LIMIT_MESH_CORES,
+        REQUIRE(verifier,
+                zone != ZONE_BODY && grid->axis_count == 1 && ir_constant(ir_operand(op, 0), &cores) &&
+                    cores.i >= 0 && cores.i <= LIMIT_MESH_CORES,
                 "be a kernel's, with one axis of constant size within the limit, to be a mesh");
     if (zone == ZONE_PROLOGUE)
         verify_kernel_grid(verifier, op);
@@ -212,13 +246,15 @@ static void verify_call(Verifier *verifier, const Op *op) {
     const Func *callee = op->as.callee;
     int next = callee->dims.count;
     REQUIRE(verifier, map_get(&verifier->funcs, callee), "follow its callee");
-    REQUIRE(verifier, op->results.count == 0 && are_indices(&op->operands, next), "give nothing, and pass an i32 for each dim");
+    REQUIRE(verifier, op->results.count == 0 && are_indices(&op->operands, next),
+            "give nothing, and pass an i32 for each dim");
     for (int i = 0; i < callee->operands.count; i++) {
         if (callee->operands.items[i].role == ROLE_SCRATCH)
             continue;
         REQUIRE(verifier, next < op->operands.count, "pass each operand");
         const Type *given = ir_operand(op, next++)->type, *wanted = callee->body->arguments.items[i]->type;
-        bool fits = given->is_ref == wanted->is_ref && given->dtype == wanted->dtype && given->rank == wanted->rank;
+        bool fits =
+            given->is_ref == wanted->is_ref && given->dtype == wanted->dtype && given->rank == wanted->rank;
         for (int axis = 0; fits && axis < given->rank; axis++)
             fits = given->shape[axis] == wanted->shape[axis] || given->sizes[axis] || wanted->sizes[axis];
         REQUIRE(verifier, fits, "pass operands of the callee's types");
@@ -238,7 +274,8 @@ static void verify_op(Verifier *verifier, const Op *op, Zone zone) {
         REQUIRE(verifier, map_get(&verifier->visible, ir_operand(op, i)), "use only values in scope");
     for (int i = 0; i < op->regions.count; i++) {
         const Region *region = op->regions.items[i];
-        REQUIRE(verifier, region->parent == op && region->last && region->last->opcode == OP_YIELD, "own its regions, and end each with a yield");
+        REQUIRE(verifier, region->parent == op && region->last && region->last->opcode == OP_YIELD,
+                "own its regions, and end each with a yield");
     }
     for (int i = 0; i < op->results.count; i++)
         verify_type(verifier, op->results.items[i]->type);
@@ -261,8 +298,10 @@ static void verify_region(Verifier *verifier, const Region *region, Zone zone) {
     define(verifier, &region->arguments, NULL, region);
     IR_FOR_EACH_OP (op, region) {
         verify_op(verifier, op, zone);
-        REQUIRE(verifier, op->parent == region && (op->next ? op->next->previous : region->last) == op, "be linked into its region");
-        REQUIRE(verifier, (op->opcode == OP_YIELD) == !op->next, "not be out of place: a yield ends each region");
+        REQUIRE(verifier, op->parent == region && (op->next ? op->next->previous : region->last) == op,
+                "be linked into its region");
+        REQUIRE(verifier, (op->opcode == OP_YIELD) == !op->next,
+                "not be out of place: a yield ends each region");
     }
     forget(verifier, &region->arguments);
     IR_FOR_EACH_OP (op, region)
@@ -281,11 +320,16 @@ static void verify_operand(Verifier *verifier, const Operand *operand, const Val
     const Type *type = value->type;
     const Global *global = operand->global;
     REQUIRE(verifier, value->name && *value->name, "name its operands");
-    REQUIRE(verifier, type->is_ref == (operand->role != ROLE_SCALAR || type->rank > 0), "take refs, but values for scalars of rank 0");
-    REQUIRE(verifier, (operand->role == ROLE_CONST) == (global != NULL), "give contents to its const operands alone");
-    REQUIRE(verifier, !global || (map_get(&verifier->globals, global) && global->type->dtype == type->dtype && type_same_shape(global->type, type)),
+    REQUIRE(verifier, type->is_ref == (operand->role != ROLE_SCALAR || type->rank > 0),
+            "take refs, but values for scalars of rank 0");
+    REQUIRE(verifier, (operand->role == ROLE_CONST) == (global != NULL),
+            "give contents to its const operands alone");
+    REQUIRE(verifier,
+            !global || (map_get(&verifier->globals, global) && global->type->dtype == type->dtype &&
+                        type_same_shape(global->type, type)),
             "give each const operand a global of its type");
-    REQUIRE(verifier, !dtype_is_semaphore(type->dtype) || operand->role == ROLE_SCRATCH || !verifier->func->is_entry,
+    REQUIRE(verifier,
+            !dtype_is_semaphore(type->dtype) || operand->role == ROLE_SCRATCH || !verifier->func->is_entry,
             "have semaphores only as scratch");
 }
 
@@ -295,13 +339,18 @@ static bool verify_func(Verifier *verifier) {
         return false;
     REQUIRE(verifier, is_identifier(func->name), "have an identifier for a name");
     for (int i = 0; i < func->dims.count; i++) {
-        REQUIRE(verifier, is_identifier(func->dims.items[i]) && !map_get(&verifier->dims, func->dims.items[i]), "have distinct identifiers for dims");
+        REQUIRE(verifier,
+                is_identifier(func->dims.items[i]) && !map_get(&verifier->dims, func->dims.items[i]),
+                "have distinct identifiers for dims");
         map_put(verifier->tables, &verifier->dims, func->dims.items[i], func);
     }
-    REQUIRE(verifier, func->operands.count == func->body->arguments.count, "have an argument for each operand");
+    REQUIRE(verifier, func->operands.count == func->body->arguments.count,
+            "have an argument for each operand");
     for (int i = 0; i < func->operands.count; i++)
         verify_operand(verifier, &func->operands.items[i], func->body->arguments.items[i]);
-    REQUIRE(verifier, func->body->last && func->body->last->opcode == OP_YIELD && func->body->last->operands.count == 0, "yield nothing");
+    REQUIRE(verifier,
+            func->body->last && func->body->last->opcode == OP_YIELD && func->body->last->operands.count == 0,
+            "yield nothing");
     verify_region(verifier, func->body, func->kind == FUNC_KERNEL ? ZONE_PROLOGUE : ZONE_HOST);
     verifier->span = func->span;
     verifier->where = "a kernel";
@@ -317,8 +366,13 @@ bool ir_verify(const Module *module) {
     bool valid = true;
     for (int i = 0; valid && i < module->funcs.count; i++) {
         const Func *func = module->funcs.items[i];
-        valid = verify_func(&(Verifier){.context = module->context, .tables = &tables, .func = func, .span = func->span,
-                                        .where = "a function", .globals = globals, .funcs = funcs});
+        valid = verify_func(&(Verifier){.context = module->context,
+                                        .tables = &tables,
+                                        .func = func,
+                                        .span = func->span,
+                                        .where = "a function",
+                                        .globals = globals,
+                                        .funcs = funcs});
         map_put(&tables, &funcs, func, module);
     }
     arena_free(&tables);

@@ -9,13 +9,16 @@ static const Type *operand_type(const Op *op, int index) {
 
 // The op takes `refs` refs and then only values, and gives a value if it gives anything.
 static void require_form(Verifier *verifier, const Op *op, int fewest, int most, int refs, int results) {
-    REQUIRE(verifier, op->operands.count >= fewest && op->operands.count <= most, "have the right number of operands");
+    REQUIRE(verifier, op->operands.count >= fewest && op->operands.count <= most,
+            "have the right number of operands");
     REQUIRE(verifier, op->results.count == results, results ? "have one result" : "have no result");
     REQUIRE(verifier, op->regions.count == 0, "have no regions");
     for (int i = 0; i < op->operands.count; i++)
-        REQUIRE(verifier, operand_type(op, i)->is_ref == (i < refs), i < refs ? "take a ref" : "take values, not refs");
+        REQUIRE(verifier, operand_type(op, i)->is_ref == (i < refs),
+                i < refs ? "take a ref" : "take values, not refs");
     bool gives_ref = op->opcode == OP_GLOBAL || op->opcode == OP_SCRATCH || op->opcode == OP_VIEW;
-    REQUIRE(verifier, !results || ir_result(op)->type->is_ref == gives_ref, gives_ref ? "give a ref" : "give a value");
+    REQUIRE(verifier, !results || ir_result(op)->type->is_ref == gives_ref,
+            gives_ref ? "give a ref" : "give a value");
 }
 
 static bool has_type(const Value *value, Dtype dtype, const Type *shape) {
@@ -27,7 +30,8 @@ static void require_result(Verifier *verifier, const Op *op, Dtype dtype, const 
         return;
     Type wanted = *shape;
     wanted.dtype = dtype;
-    verify_fail(verifier, arena_format(verifier->tables, "give %s", type_describe(verifier->tables, &wanted)));
+    verify_fail(verifier,
+                arena_format(verifier->tables, "give %s", type_describe(verifier->tables, &wanted)));
 }
 
 static void require_axis(Verifier *verifier, int axis, const Type *type) {
@@ -44,17 +48,23 @@ static void verify_elementwise(Verifier *verifier, const Op *op) {
     require_form(verifier, op, count, count, 0, 1);
     const Type *type = operand_type(op, count - 1);
     for (int i = 0; i < count; i++)
-        REQUIRE(verifier, has_type(ir_operand(op, i), operation == ELEMENTWISE_SELECT && i == 0 ? DTYPE_BOOL : type->dtype, type),
+        REQUIRE(verifier,
+                has_type(ir_operand(op, i),
+                         operation == ELEMENTWISE_SELECT && i == 0 ? DTYPE_BOOL : type->dtype, type),
                 "take operands of one shape and element type, but for a bool condition");
-    REQUIRE(verifier, elementwise_accepts(operation, type->dtype), "take an element type that it is defined on");
+    REQUIRE(verifier, elementwise_accepts(operation, type->dtype),
+            "take an element type that it is defined on");
     Dtype result = ir_result(op)->type->dtype;
     if (operation == ELEMENTWISE_BITCAST)
-        REQUIRE(verifier, result != DTYPE_BOOL && dtype_size(result) == dtype_size(type->dtype), "keep the width");
+        REQUIRE(verifier, result != DTYPE_BOOL && dtype_size(result) == dtype_size(type->dtype),
+                "keep the width");
     else if (operation != ELEMENTWISE_CAST)
         result = elementwise_is_comparison(operation) ? DTYPE_BOOL : type->dtype;
     require_result(verifier, op, result, type);
-    REQUIRE(verifier, op->as.elementwise.overflow == OVERFLOW_WRAPS ||
-                (operation >= ELEMENTWISE_ADD && operation <= ELEMENTWISE_MUL && verify_is_scalar(ir_result(op), DTYPE_I32)),
+    REQUIRE(verifier,
+            op->as.elementwise.overflow == OVERFLOW_WRAPS ||
+                (operation >= ELEMENTWISE_ADD && operation <= ELEMENTWISE_MUL &&
+                 verify_is_scalar(ir_result(op), DTYPE_I32)),
             "be an add, sub or mul of i32 scalars to check for overflow");
 }
 
@@ -68,7 +78,8 @@ static void verify_reshaping(Verifier *verifier, const Op *op) {
     }
     bool fits = to->rank > 0 && from->rank <= to->rank;
     for (int back = 1; fits && back <= from->rank; back++)
-        fits = from->shape[from->rank - back] == 1 || from->shape[from->rank - back] == to->shape[to->rank - back];
+        fits = from->shape[from->rank - back] == 1 ||
+               from->shape[from->rank - back] == to->shape[to->rank - back];
     REQUIRE(verifier, fits, "give a tile that its operand broadcasts to");
 }
 
@@ -95,10 +106,12 @@ static void verify_subscripts(Verifier *verifier, const Op *op) {
         Subscript item = op->as.subscripts.items[i];
         taken += item.kind != SUBSCRIPT_NEW;
         given += item.kind != SUBSCRIPT_POINT;
-        REQUIRE(verifier, given <= to->rank && (item.kind != SUBSCRIPT_NEW || to->shape[given - 1] == 1), "give an axis of 1 for each None");
+        REQUIRE(verifier, given <= to->rank && (item.kind != SUBSCRIPT_NEW || to->shape[given - 1] == 1),
+                "give an axis of 1 for each None");
         REQUIRE(verifier, item.kind != SUBSCRIPT_RANGE || item.step > 0, "have positive steps");
     }
-    REQUIRE(verifier, taken == rank && given == to->rank && from->dtype == to->dtype, "subscript each axis, and give the rest of its type");
+    REQUIRE(verifier, taken == rank && given == to->rank && from->dtype == to->dtype,
+            "subscript each axis, and give the rest of its type");
     for (int i = 1; i <= rank; i++)
         REQUIRE(verifier, verify_is_scalar(ir_operand(op, i), DTYPE_I32), "start at i32 scalars");
 }
@@ -107,7 +120,9 @@ static void verify_subscripts(Verifier *verifier, const Op *op) {
 static Type picked_shape(Verifier *verifier, const Op *op) {
     const Type *from = operand_type(op, 0), *index = operand_type(op, 1);
     int first = op->as.indexed.axis, count = op->as.indexed.count;
-    REQUIRE(verifier, count > 0 && first >= 0 && first + count <= from->rank && from->rank - count + index->rank <= LIMIT_RANK,
+    REQUIRE(verifier,
+            count > 0 && first >= 0 && first + count <= from->rank &&
+                from->rank - count + index->rank <= LIMIT_RANK,
             "index axes that its operand has");
     for (int i = 1; i <= count; i++)
         REQUIRE(verifier, has_type(ir_operand(op, i), DTYPE_I32, index), "take i32 indices of one shape");
@@ -129,16 +144,21 @@ static void verify_access(Verifier *verifier, const Op *op) {
     REQUIRE(verifier, !is_indexed || first > 1, "have index tiles");
     require_form(verifier, op, plain, is_take ? plain : first + 2, !is_take, !writes);
     Type shape = is_indexed ? picked_shape(verifier, op) : *operand_type(op, 0);
-    REQUIRE(verifier, type_is_static(&shape) && !dtype_is_semaphore(shape.dtype), "touch a fixed number of elements that are not semaphores");
+    REQUIRE(verifier, type_is_static(&shape) && !dtype_is_semaphore(shape.dtype),
+            "touch a fixed number of elements that are not semaphores");
     if (writes)
-        REQUIRE(verifier, has_type(ir_operand(op, first), shape.dtype, &shape), "store a value of the type that it writes");
+        REQUIRE(verifier, has_type(ir_operand(op, first), shape.dtype, &shape),
+                "store a value of the type that it writes");
     else
         require_result(verifier, op, shape.dtype, &shape);
     REQUIRE(verifier, op->opcode != OP_SCATTER_ADD || shape.dtype != DTYPE_BOOL, "add numbers");
     if (op->operands.count == plain)
         return;
-    REQUIRE(verifier, has_type(ir_mask(op), DTYPE_BOOL, &shape), "have a bool mask of the shape that it touches");
-    REQUIRE(verifier, writes || (op->operands.count == first + 2 && has_type(ir_operand(op, first + 1), shape.dtype, &shape)),
+    REQUIRE(verifier, has_type(ir_mask(op), DTYPE_BOOL, &shape),
+            "have a bool mask of the shape that it touches");
+    REQUIRE(verifier,
+            writes ||
+                (op->operands.count == first + 2 && has_type(ir_operand(op, first + 1), shape.dtype, &shape)),
             "follow its mask with a value of its result's type");
 }
 
@@ -151,7 +171,8 @@ static void verify_concat(Verifier *verifier, const Op *op) {
     for (int i = 0; i < op->operands.count; i++) {
         joined.shape[axis] = operand_type(op, i)->shape[axis];
         total += joined.shape[axis];
-        REQUIRE(verifier, verify_alike(&joined, operand_type(op, i)), "join tiles that differ only along its axis");
+        REQUIRE(verifier, verify_alike(&joined, operand_type(op, i)),
+                "join tiles that differ only along its axis");
     }
     joined.shape[axis] = total;
     require_result(verifier, op, joined.dtype, &joined);
@@ -173,7 +194,10 @@ static void verify_reduce(Verifier *verifier, const Op *op) {
     bool is_logical = combine == ELEMENTWISE_AND || combine == ELEMENTWISE_OR;
     bool adds = combine == ELEMENTWISE_ADD || combine == ELEMENTWISE_MUL, is_bool = from->dtype == DTYPE_BOOL;
     REQUIRE(verifier, axes && axes >> from->rank == 0, "name axes that its tile has");
-    REQUIRE(verifier, !is_half(from->dtype) && (is_logical ? is_bool : adds ? !is_bool : combine == ELEMENTWISE_MIN || combine == ELEMENTWISE_MAX),
+    REQUIRE(verifier,
+            !is_half(from->dtype) && (is_logical ? is_bool
+                                      : adds     ? !is_bool
+                                                 : combine == ELEMENTWISE_MIN || combine == ELEMENTWISE_MAX),
             "combine by add, mul, min or max, or bool by and or or, and never f16 or bf16");
     Type rest = without_axes(from, axes);
     require_result(verifier, op, from->dtype, &rest);
@@ -184,8 +208,10 @@ static void verify_along_axis(Verifier *verifier, const Op *op) {
     require_form(verifier, op, 1 + (opcode == OP_ROLL), 1 + (opcode == OP_ROLL), 0, 1);
     const Type *from = operand_type(op, 0);
     require_axis(verifier, op->as.axis, from);
-    REQUIRE(verifier, opcode != OP_ROLL || verify_is_scalar(ir_operand(op, 1), DTYPE_I32), "shift by an i32 scalar");
-    REQUIRE(verifier, opcode != OP_CUMSUM || (from->dtype != DTYPE_BOOL && !is_half(from->dtype)), "not take bool, f16 or bf16");
+    REQUIRE(verifier, opcode != OP_ROLL || verify_is_scalar(ir_operand(op, 1), DTYPE_I32),
+            "shift by an i32 scalar");
+    REQUIRE(verifier, opcode != OP_CUMSUM || (from->dtype != DTYPE_BOOL && !is_half(from->dtype)),
+            "not take bool, f16 or bf16");
     bool drops_axis = opcode == OP_ARGMAX || opcode == OP_ARGMIN;
     Type shape = without_axes(from, (unsigned)drops_axis << op->as.axis);
     require_result(verifier, op, drops_axis || opcode == OP_ARGSORT ? DTYPE_I32 : from->dtype, &shape);
@@ -203,8 +229,10 @@ static void verify_dot(Verifier *verifier, const Op *op) {
     for (int axis = 0; fits && axis < rank - 2; axis++)
         fits = a->shape[axis] == b->shape[axis];
     REQUIRE(verifier, fits, "take [batch..., M, K] and [batch..., K, N]");
-    bool are_narrow = dtype_is_integer(a->dtype) && dtype_is_integer(b->dtype) && dtype_size(a->dtype) < 4 && dtype_size(b->dtype) < 4;
-    REQUIRE(verifier, a->dtype != DTYPE_BOOL && (a->dtype == b->dtype || are_narrow), "take numbers of one type, or narrow integers");
+    bool are_narrow = dtype_is_integer(a->dtype) && dtype_is_integer(b->dtype) && dtype_size(a->dtype) < 4 &&
+                      dtype_size(b->dtype) < 4;
+    REQUIRE(verifier, a->dtype != DTYPE_BOOL && (a->dtype == b->dtype || are_narrow),
+            "take numbers of one type, or narrow integers");
     Type product = *a;
     product.shape[rank - 1] = b->shape[rank - 1];
     require_result(verifier, op, accumulator(a->dtype), &product);
@@ -228,19 +256,26 @@ static void verify_message(Verifier *verifier, const Op *op) {
     require_form(verifier, op, is_bounds ? 2 : is_check, is_bounds ? 3 : ANY_NUMBER, 0, 0);
     for (int i = 0; message.code && i < COUNT_OF(CODES); i++)
         known |= strcmp(message.code, CODES[i]) == 0;
-    REQUIRE(verifier, op->opcode == OP_PRINT ? !message.code : known, "have the code bounds, assert, shape or alias, unless it prints");
+    REQUIRE(verifier, op->opcode == OP_PRINT ? !message.code : known,
+            "have the code bounds, assert, shape or alias, unless it prints");
     int holes = message.format ? count_holes(message.format) : -1;
-    REQUIRE(verifier, is_bounds ? holes >= 0 && holes <= 2 : holes == op->operands.count - is_check, "have a message with a {} for each value");
+    REQUIRE(verifier, is_bounds ? holes >= 0 && holes <= 2 : holes == op->operands.count - is_check,
+            "have a message with a {} for each value");
     for (int i = 0; is_check && i < op->operands.count; i++)
-        REQUIRE(verifier, type_is_scalar(operand_type(op, i)) && (i > 0 || operand_type(op, i)->dtype == DTYPE_BOOL), "take a scalar bool, then scalars");
+        REQUIRE(verifier,
+                type_is_scalar(operand_type(op, i)) && (i > 0 || operand_type(op, i)->dtype == DTYPE_BOOL),
+                "take a scalar bool, then scalars");
     if (is_bounds)
-        REQUIRE(verifier, operand_type(op, 0)->dtype == DTYPE_I32 && verify_is_scalar(ir_operand(op, 1), DTYPE_I32) && message.reach >= 0 &&
+        REQUIRE(verifier,
+                operand_type(op, 0)->dtype == DTYPE_I32 && verify_is_scalar(ir_operand(op, 1), DTYPE_I32) &&
+                    message.reach >= 0 &&
                     (!ir_mask(op) || has_type(ir_mask(op), DTYPE_BOOL, operand_type(op, 0))),
                 "take an i32 start, an i32 scalar extent, and perhaps a bool mask of the start's shape");
 }
 
 static void require_semaphore(Verifier *verifier, const Type *type, Dtype dtype) {
-    REQUIRE(verifier, type->dtype == dtype && type->rank == 0, dtype == DTYPE_SEM ? "take one sem" : "take one dma_sem");
+    REQUIRE(verifier, type->dtype == dtype && type->rank == 0,
+            dtype == DTYPE_SEM ? "take one sem" : "take one dma_sem");
 }
 
 static void verify_copy(Verifier *verifier, const Op *op) {
@@ -259,7 +294,8 @@ static void verify_signal(Verifier *verifier, const Op *op) {
     require_form(verifier, op, 2, op->opcode == OP_SIGNAL ? 3 : 2, 1, 0);
     require_semaphore(verifier, operand_type(op, 0), DTYPE_SEM);
     for (int i = 1; i < op->operands.count; i++)
-        REQUIRE(verifier, verify_is_scalar(ir_operand(op, i), DTYPE_I32), "take its count and core as i32 scalars");
+        REQUIRE(verifier, verify_is_scalar(ir_operand(op, i), DTYPE_I32),
+                "take its count and core as i32 scalars");
 }
 
 static void verify_source(Verifier *verifier, const Op *op) {
@@ -314,7 +350,8 @@ void verify_op_types(Verifier *verifier, const Op *op) {
     case OP_SCATTER_ADD: verify_access(verifier, op); break;
     case OP_FILL:
         require_form(verifier, op, 2, 2, 1, 0);
-        REQUIRE(verifier, verify_is_scalar(ir_operand(op, 1), operand_type(op, 0)->dtype), "take a scalar of its ref's type");
+        REQUIRE(verifier, verify_is_scalar(ir_operand(op, 1), operand_type(op, 0)->dtype),
+                "take a scalar of its ref's type");
         break;
     case OP_BOUNDS:
     case OP_CHECK:
