@@ -86,6 +86,14 @@ typedef struct Product {
 
 enum { WORD = 4 };
 
+// A whole row of a panel is a few moves rather than a call.
+static void copy_row(void *to, const void *from, size_t bytes) {
+    if (bytes == (size_t)PANEL * WORD)
+        memcpy(to, from, (size_t)PANEL * WORD);
+    else
+        memcpy(to, from, bytes);
+}
+
 static void multiply(const Product *product, const char *left, const char *right, char *result) {
     int64_t height = product->height, depth = product->depth, width = product->width;
     for (int64_t column = 0; column < width; column += PANEL) {
@@ -93,7 +101,7 @@ static void multiply(const Product *product, const char *left, const char *right
         if (bytes < (size_t)PANEL * WORD)
             memset(product->panel, 0, (size_t)depth * PANEL * WORD);
         for (int64_t k = 0; k < depth; k++)
-            memcpy(product->panel + k * PANEL * WORD, right + (k * width + column) * WORD, bytes);
+            copy_row(product->panel + k * PANEL * WORD, right + (k * width + column) * WORD, bytes);
         for (int64_t top = 0; top < height; top += ROWS) {
             const void *rows[ROWS];
             for (int row = 0; row < ROWS; row++)
@@ -101,7 +109,7 @@ static void multiply(const Product *product, const char *left, const char *right
             uint32_t block[ROWS][PANEL];
             product->kernel(rows, product->panel, depth, block);
             for (int row = 0; row < ROWS && top + row < height; row++)
-                memcpy(result + ((top + row) * width + column) * WORD, block[row], bytes);
+                copy_row(result + ((top + row) * width + column) * WORD, block[row], bytes);
         }
     }
 }

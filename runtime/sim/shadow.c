@@ -493,7 +493,7 @@ bool shadow_describe_unwritten(Machine *machine, const Instance *instance) {
         fault_say(machine, "\nnote: it was last copied from memory that had no value, at ");
         fault_say_position(machine, write->position);
     } else {
-        fault_say(machine, "\nnote: no grid step reaches it");
+        fault_say(machine, "\nnote: no step stores or copies anything to it");
         fault_say(machine, "\nhelp: if the blocks do not divide the array, size the grid with cdiv");
     }
     return true;

@@ -110,6 +110,13 @@ bool view_is_whole(const View *view) {
     return true;
 }
 
+// Whether each position of the axis lies just after a row of `length` elements at the one before.
+static bool rows_follow(const ViewAxis *axis, int64_t length) {
+    Stride stride = axis->stride;
+    return axis->step == 1 && stride.outer == stride.tile * length &&
+           (stride.tile == 1 || stride.inner == length);
+}
+
 bool cursor_next(Cursor *cursor, Run *run) {
     const View *view = cursor->view;
     if (cursor->done == view->count)
@@ -135,8 +142,12 @@ bool cursor_next(Cursor *cursor, Run *run) {
     }
     if (run->count > 1)
         run->stride = axis->step * (tile > 1 ? axis->stride.inner : axis->stride.outer);
-    cursor->done += run->count;
     cursor->index[last] += run->count;
+    if (last > 0 && run->count == axis->extent && run->stride == 1 && rows_follow(axis - 1, run->count)) {
+        run->count *= axis[-1].extent - cursor->index[last - 1];
+        cursor->index[last - 1] = axis[-1].extent - 1;
+    }
+    cursor->done += run->count;
     for (int i = last; i > 0 && cursor->index[i] == view->axes[i].extent; i--) {
         cursor->index[i] = 0;
         cursor->index[i - 1]++;
