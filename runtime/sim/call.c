@@ -185,8 +185,7 @@ static int estimate_without_tiles(const Entry *entry, const IoCall *call, FILE *
     return status;
 }
 
-int sim_estimate(const TileEntry *public, const IoCall *call, FILE *trace, SimEstimate *estimate) {
-    const Entry *entry = (const Entry *)public;
+static int estimate_call(const Entry *entry, const IoCall *call, FILE *trace, SimEstimate *estimate) {
     bool has_inputs = true;
     for (int i = 0; i < entry->parameter_count; i++)
         has_inputs &= entry->parameters[i].role == IO_ROLE_OUT || call->arrays[i].data;
@@ -198,4 +197,8 @@ int sim_estimate(const TileEntry *public, const IoCall *call, FILE *trace, SimEs
         return time_call(entry, call, call->arguments + entry->dim_count,
                          (CallOptions){.estimate = estimate, .trace = trace});
     return trace ? estimate_without_tiles(entry, call, trace, estimate) : status;
+}
+
+int sim_estimate(const TileEntry *entry, const IoCall *call, FILE *trace, SimEstimate *estimate) {
+    return estimate_call((const Entry *)entry, call, trace, estimate);
 }

@@ -124,7 +124,7 @@ static inline Scalar core_value(const Core *core, Register name) {
 void core_prepare(Machine *machine, Core *core, int id);
 // Runs the cores until all have ended, or faults if they cannot.
 void cores_run(Machine *machine, Core *cores, int count);
-void cores_fork(Machine *machine, Core *core, const Instruction *instruction);
+void cores_fork(Machine *machine, Core *parent, const Instruction *instruction);
 void cores_barrier(Machine *machine, Core *core);
 void clock_merge(Clock *clock, const Clock *other);
 
@@ -138,12 +138,12 @@ const Step *step_rival(const Step *a, const Step *b, int *axis);
 
 // ---- instance.c
 
-// The core's own, whether or not it is alive.
-Instance *instance_own(Machine *machine, Core *core, int buffer);
+// `index` is a buffer's. The core's own, whether or not it is alive.
+Instance *instance_own(Machine *machine, Core *core, int index);
 // The one that the core sees, which is alive.
-Instance *instance_find(Machine *machine, Core *core, int buffer);
-void instance_allocate(Machine *machine, Core *core, int buffer);
-void instance_free(Machine *machine, Core *core, int buffer);
+Instance *instance_find(Machine *machine, Core *core, int index);
+void instance_allocate(Machine *machine, Core *core, int index);
+void instance_free(Machine *machine, Core *core, int index);
 // Uninitialized memory that lasts until the area is asked for again.
 void *machine_work(Machine *machine, int area, int64_t count, int64_t size);
 
@@ -173,12 +173,12 @@ void mxu_multiply(Machine *machine, Core *core, const Instruction *instruction);
 
 void fault_open(Machine *machine, int position, const char *severity);
 void fault_say(Machine *machine, const char *format, ...) __attribute__((format(printf, 2, 3)));
-void fault_say_position(Machine *machine, int position);
+void fault_say_position(Machine *machine, int index);
 void fault_say_excerpt(Machine *machine, int position);
 // "'name'[3, 5]".
 void fault_say_element(Machine *machine, const Instance *instance, int64_t offset);
 // `before`, then "i = 1, k = 0"; nothing outside a grid that has axes.
-void fault_say_step(Machine *machine, const char *before, const Step *step);
+void fault_say_step(Machine *machine, const char *before, const Step *innermost);
 void fault_close(Machine *machine, int position, const char *code, const Step *step);
 _Noreturn void fault_raise(Machine *machine, int status);
 // A copy of the text composed so far.

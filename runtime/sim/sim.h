@@ -15,7 +15,7 @@ const TileEntry *sim_choose_entry(const TileObject *object, const char *name);
 // takes them.
 int sim_run(const TileEntry *entry, const IoCall *call, TileWarn warn, void *user);
 
-void sim_disassemble(const TileObject *object, FILE *stream);
+void sim_disassemble(const TileObject *loaded, FILE *stream);
 
 typedef enum Unit { UNIT_SCALAR, UNIT_VECTOR, UNIT_XLU, UNIT_MXU, UNIT_DMA } Unit;
 
