@@ -1,0 +1,20 @@
+"""Imports functions that use Pallas: `export` gives tile source, and `jit` runs it. This needs JAX."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .importer import import_function
+from .jitted import Jitted, jit
+from .origin import UnsupportedError
+
+__all__ = ["Jitted", "UnsupportedError", "export", "jit"]
+
+
+def export(function: Callable[..., Any], /, *examples: Any, name: str | None = None, chip: str | None = None) -> str:
+    """The source of a program that does what the function does to arguments like the examples.
+
+    An example is an array, a `jax.ShapeDtypeStruct`, or a pytree of them. The program is the file's last entry
+    point, and has the function's name unless `name` is given. `chip` is what the function sees if it asks
+    about the TPU.
+    """
+    return import_function(function, examples, {}, name=name, chip=chip).source

@@ -1,0 +1,106 @@
+"""Element types and literals.
+
+The language has no 8-bit floats, nor integers under 8 bits. Those *narrow* types are stored as u8, with the
+bits that ml_dtypes gives them, and are widened to compute.
+"""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from ..arrays import numpy_dtype
+from . import jax_internals
+from .origin import Refusal
+
+DType = np.dtype[Any]
+Shape = tuple[int, ...]
+
+_NAMES = {
+    numpy_dtype(name): name for name in "bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64".split()
+}
+BOOL, I8, I32, U8, U32, F32 = map(numpy_dtype, ("bool", "i8", "i32", "u8", "u32", "f32"))
+
+
+def is_narrow(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.itemsize == 1 and dtype not in _NAMES
+
+
+def fills_its_bytes(dtype: Any) -> bool:
+    if not is_narrow(dtype):
+        return True
+    return "float" in dtype.name and bool(ml_dtypes.finfo(dtype).bits == 8)
+
+
+def stored(dtype: Any) -> DType:
+    if is_narrow(dtype):
+        return U8
+    if dtype not in _NAMES:
+        raise Refusal(f"the language has no element type for {dtype}")
+    return np.dtype(dtype)
+
+
+def widened(dtype: Any) -> DType:
+    """The type that computes with the values of `dtype`."""
+    if not is_narrow(dtype):
+        return stored(dtype)
+    return F32 if "float" in dtype.name else I8
+
+
+def layout(aval: Any) -> tuple[Shape, DType]:
+    """The shape and type that an array, or a ref's contents, are stored with."""
+    aval = getattr(aval, "inner_aval", aval)
+    if not hasattr(aval, "shape") or not all(isinstance(extent, int) for extent in aval.shape):
+        raise Refusal(f"{aval} is not an array of a known shape")
+    if jax_internals.is_key(aval.dtype):
+        aval = jax_internals.physical(aval)
+    return tuple(aval.shape), stored(aval.dtype)
+
+
+def name_of(dtype: DType) -> str:
+    return _NAMES[dtype]
+
+
+def is_float(dtype: DType) -> bool:
+    return "f" in _NAMES[dtype]
+
+
+def is_integer(dtype: DType) -> bool:
+    return dtype.kind in "iu"
+
+
+def integer_like(dtype: DType, kind: str) -> DType:
+    """The signed ("i") or unsigned ("u") type of the same width."""
+    return np.dtype(f"{kind}{dtype.itemsize}")
+
+
+def limits(dtype: Any) -> tuple[int, int]:
+    if dtype == BOOL:
+        return 0, 1
+    info = ml_dtypes.iinfo(dtype)
+    return int(info.min), int(info.max)
+
+
+def unwritten(dtype: DType) -> Any:
+    """What Pallas's interpreter has in memory that was never written."""
+    return dtype.type(np.nan if is_float(dtype) else limits(dtype)[0])
+
+
+def spell_shape(shape: Any) -> str:
+    return f"[{', '.join(map(str, shape))}]"
+
+
+def spell_type(name: str, shape: Shape) -> str:
+    return name + (spell_shape(shape) if shape else "")
+
+
+def spell_number(number: Any) -> str:
+    """A NumPy scalar as a weak literal that gives it back exactly."""
+    if number.dtype == BOOL:
+        return "true" if number else "false"
+    if is_float(number.dtype):
+        is_short_enough = number.dtype == F32 and np.float32(float(str(number))) == number
+        return str(number) if is_short_enough else repr(float(number))
+    if int(number) >= 2**63:
+        return f"u64({spell_number(number.view(np.int64))})"
+    return "(-9223372036854775807 - 1)" if int(number) == -(2**63) else str(int(number))

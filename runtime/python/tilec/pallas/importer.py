@@ -1,0 +1,100 @@
+"""Traces a function and translates all of it."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+
+from ..arrays import Array
+from . import elements, jax_internals, origin, rules
+from .origin import Refusal, UnsupportedError
+from .printer import Line
+from .program import Program
+from .translate import is_ref
+
+assert rules, "importing the rules registers them"
+
+# What JAX calls each chip, and its cores.
+_CHIPS = {"v4": ("TPU v4", 2), "v5e": ("TPU v5e", 1), "v5p": ("TPU v5p", 2), "v6e": ("TPU v6e", 1)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Imported:
+    lines: list[Line]
+    constants: list[Array]  # operands of the program that follow the function's own
+    argument_types: list[Any]
+    result_types: list[Any]
+    result_tree: Any
+
+    @property
+    def source(self) -> str:
+        return "".join(f"{line}\n" for line in self.lines)
+
+    def explain(self, diagnostics: str) -> str:
+        """Adds the Python line after each diagnostic that points into the source."""
+        explained = []
+        for text in re.split(r"\n(?=\S+:\d+:\d+: (?:error|warning): )", diagnostics):
+            found = re.match(r"<stdin>:(\d+):", text)
+            place = self.lines[int(found[1]) - 1].origin if found and int(found[1]) <= len(self.lines) else None
+            explained.append(f"{text}\nnote: imported from {place}{place.excerpt()}" if place else text)
+        return "\n".join(explained)
+
+
+def _function_name(function: Any) -> str:
+    while isinstance(function, functools.partial):
+        function = function.func
+    name = getattr(function, "__name__", "")
+    return name if name.isidentifier() and name != "wrapped" else "imported"
+
+
+def _label(path: str | None, default: str) -> str:
+    return re.sub(r"^(args|kwargs)\b", "x", path) if path else default
+
+
+def _translate(traced: Any, name: str, passes_constants: bool) -> Imported:
+    closed, result_tree = traced
+    program, place = Program(passes_constants), origin.function_of(closed.jaxpr)[1]
+    place = place if place and not jax_internals.is_part_of_jax(place.path) else None
+    program.translator.origin = place
+    try:
+        if any(map(is_ref, [*closed.in_avals, *closed.out_avals])):
+            raise Refusal("it takes or returns a Ref; pass arrays, and use pl.run_state or jax.new_ref inside")
+        names = origin.argument_names(closed.jaxpr)
+        inputs = [program.input(_label(n, "x"), *elements.layout(a)) for n, a in zip(names, closed.in_avals, strict=True)]
+        results = program.translator.evaluate(closed, inputs)
+        lines = program.finish(name, place, results, ["result"] * len(results))
+    except Refusal as refusal:
+        raise refusal.at(place, f"'{name}'") from None
+    heading = Line(f"// Imported from Pallas by tilec.pallas, with JAX {jax.__version__}.")
+    return Imported([heading, *lines], program.constants, list(closed.in_avals), list(closed.out_avals), result_tree)
+
+
+def import_function(
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    keywords: dict[str, Any],
+    *,
+    name: str | None = None,
+    chip: str | None = None,
+    passes_constants: bool = False,
+) -> Imported:
+    if chip is not None and chip not in _CHIPS:
+        raise ValueError(f"the chip must be one of {', '.join(_CHIPS)}, not {chip!r}")
+
+    def attempt(keeps_pipelines: bool) -> Imported:
+        with jax_internals.tracing(*_CHIPS[chip or "v5p"], keeps_pipelines):
+            closed, results = jax.make_jaxpr(function, return_shape=True)(*arguments, **keywords)
+            return _translate((closed, jax.tree.structure(results)), name or _function_name(function), passes_constants)
+
+    # JAX keeps emit_pipeline whole only in its plainer uses. Otherwise it spells out the copies.
+    try:
+        return attempt(True)
+    except UnsupportedError as error:
+        if "'emit_pipeline'" not in str(error):
+            raise
+    except (NotImplementedError, TypeError, ValueError):
+        pass
+    return attempt(False)

@@ -1,0 +1,135 @@
+"""Every use of JAX's private modules. When a release of JAX moves something, this is the file to change."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+
+try:
+    from jax._src import config, core
+    from jax._src.pallas import core as pallas_core
+    from jax._src.pallas import einshape as einshape_module
+    from jax._src.pallas import utils as pallas_utils
+    from jax._src.random import prng
+    from jax._src.state import indexing, types
+
+    Literal = core.Literal
+    Tracer = core.Tracer
+    AbstractRef = types.AbstractRef
+    TransformedRef = types.TransformedRef
+    Indexer = indexing.NDIndexer
+    Slice = indexing.Slice
+    Bitcast = types.BitcastTransform
+    Reshape = types.ReshapeTransform
+    Transpose = types.TransposeTransform
+    DynamicGridDim = pallas_core.DynamicGridDim
+    erf_inv: Callable[..., Any] = pallas_utils.erf_inv_lowering_helper
+    _pipeline_primitive = config.use_emit_pipeline_primitive
+except (ImportError, AttributeError) as error:
+    raise ImportError(f"tilec.pallas supports JAX 0.10.2 to 0.10.x, not {jax.__version__}: {error}") from error
+
+_JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
+_KERNEL_LIBRARY = os.path.join(_JAX_FOLDER, "experimental", "pallas", "ops", "")
+
+Position = tuple[int, int, int, int]  # the first line and column, and the last
+
+
+def is_part_of_jax(path: str) -> bool:
+    """JAX's library of kernels counts as users' code."""
+    return path.startswith(_JAX_FOLDER) and not path.startswith(_KERNEL_LIBRARY)
+
+
+def frames(equation: Any, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, Position]]:
+    """The calls that made an equation, innermost first."""
+    traceback = equation.source_info.traceback
+    if traceback is not None:
+        for code, offset in zip(*traceback.raw_frames(), strict=True):
+            if is_wanted(code.co_filename):
+                yield code.co_filename, traceback.code_addr2location(code, offset)
+
+
+def sub_jaxprs(equation: Any) -> Iterator[Any]:
+    return core.jaxprs_in_params(equation.params)
+
+
+def physical(aval: Any) -> Any:
+    """The type of an array as it is stored: that of the key data, for an array of keys."""
+    return core.physical_aval(aval)
+
+
+def is_key(dtype: Any) -> bool:
+    return bool(jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key))
+
+
+def semaphore_kind(dtype: Any) -> str | None:
+    """The language's type for a semaphore; None for anything else."""
+    if not jax.dtypes.issubdtype(dtype, pallas_core.semaphore_dtype):
+        return None
+    return "dma_sem" if "dma" in dtype.name else "sem"
+
+
+def memory_space(aval: Any) -> str | None:
+    """Such as "vmem", "smem", "hbm" or "any"."""
+    space = getattr(aval, "memory_space", None)
+    space = getattr(space, "memory_space", space)
+    return None if space is None else str(getattr(space, "value", space))
+
+
+def key_function(name: str, implementation: Any, params: Any) -> Callable[..., Any]:
+    """What a primitive on keys computes from their data."""
+    functions: dict[str, Callable[..., Any]] = {
+        "random_seed": lambda seeds: prng.random_seed_impl_base(seeds, impl=implementation),
+        "random_split": lambda keys: prng.random_split_impl_base(
+            implementation, keys, keys.ndim - len(implementation.key_shape), shape=params["shape"]
+        ),
+        "random_bits": lambda keys: prng.random_bits_impl_base(
+            implementation,
+            keys,
+            keys.ndim - len(implementation.key_shape),
+            bit_width=params["bit_width"],
+            shape=params["shape"],
+        ),
+        "random_fold_in": lambda keys, data: prng.random_fold_in_impl_base(
+            implementation, keys, data, keys.shape[: keys.ndim - len(implementation.key_shape)]
+        ),
+    }
+    return functions[name]
+
+
+def key_implementation(dtype: Any) -> Any:
+    return dtype._impl
+
+
+def expansion(params: Any) -> Callable[..., Any]:
+    """What a call_hi_primitive equation stands for, as a function of its flat operands."""
+    primitive = params["_prim"]
+    return lambda *operands: primitive.expand(*primitive.in_tree.unflatten(operands))
+
+
+def einshape(params: Any) -> Callable[..., Any]:
+    return lambda x: einshape_module._einshape(params["equation"], x, **dict(params["sizes"]))
+
+
+def failures(params: Any, operands: Any) -> list[tuple[Any, str]]:
+    """For a check equation: each operand that is true if a check has failed, with the message."""
+    error = params["err_tree"].unflatten(operands)
+    trees = list(error._metadata.values())
+    text = trees[0].unflatten([""] * trees[0].num_leaves).fmt_string
+    return [(failed, text) for failed in error._pred.values()]
+
+
+def debug_checks_enabled() -> bool:
+    return bool(pallas_core.debug_checks_enabled())
+
+
+@contextlib.contextmanager
+def tracing(device_kind: str, cores: int, keeps_pipelines: bool) -> Iterator[None]:
+    """Lets Pallas code that asks about the TPU be traced where there is none."""
+    mesh = jax.sharding.get_abstract_mesh()
+    if mesh.abstract_device is None:
+        device = jax.sharding.AbstractDevice(device_kind, cores, "tpu")
+        mesh = jax.sharding.AbstractMesh((), (), abstract_device=device)
+    with jax.sharding.use_abstract_mesh(mesh), _pipeline_primitive(keeps_pipelines):
+        yield

@@ -1,0 +1,143 @@
+"""Runs a function by importing and compiling it, once for each signature."""
+
+import functools
+import inspect
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from .. import arrays, library
+from ..arrays import Array
+from ..errors import CompileError, Fault, TileWarning
+from . import elements, jax_internals
+from .importer import Imported, import_function
+
+
+def _is_key(value: Any) -> bool:
+    return isinstance(value, jax.Array) and jax_internals.is_key(value.dtype)
+
+
+def _adopt(leaf: Any) -> Any:
+    """Arrays of libraries that JAX does not know become NumPy's."""
+    is_foreign = not isinstance(leaf, np.ndarray | jax.Array) and hasattr(leaf, "__dlpack__")
+    return arrays.as_numpy(leaf, "an argument") if is_foreign else leaf
+
+
+class _Compiled:
+    def __init__(self, imported: Imported, **options: Any) -> None:
+        self.imported = imported
+        self._is_simulated = options["target"] != "cpu"
+        compiled = self._explaining(library.compile_source, imported.source, **options)
+        self._entry = compiled[list(compiled)[-1]]
+        # The type that each argument is converted to, as JAX would; None for keys.
+        self._dtypes = [None if jax_internals.is_key(a.dtype) else a.dtype for a in imported.argument_types]
+
+    def _explaining(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        caught: list[warnings.WarningMessage] = []
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                return function(*arguments, **options)
+        except (CompileError, Fault) as error:
+            raise type(error)(self.imported.explain(str(error))) from None
+        finally:
+            for warning in caught:
+                warnings.warn(self.imported.explain(str(warning.message)), TileWarning, stacklevel=4)
+
+    def run(self, *leaves: Any) -> list[Array]:
+        """From the arguments' data to the results' data."""
+        given = [np.asarray(leaf, dtype) for leaf, dtype in zip(leaves, self._dtypes, strict=True)]
+        given = [x.view(np.uint8) if x.itemsize == 1 and elements.is_narrow(x.dtype) else x for x in given]
+        if self._is_simulated:
+            made = self._explaining(self._entry, *given, *self.imported.constants)
+        else:
+            try:
+                made = self._entry(*given, *self.imported.constants)
+            except Fault as fault:
+                raise Fault(self.imported.explain(str(fault))) from None
+        results = zip(made if isinstance(made, tuple) else [] if made is None else [made], self.imported.result_types, strict=True)
+        return [x.view(type_.dtype) if x.itemsize == 1 else x for x, type_ in results]
+
+    def __call__(self, leaves: Sequence[Any]) -> Any:
+        data = [jax.random.key_data(x) if dtype is None else x for x, dtype in zip(leaves, self._dtypes, strict=True)]
+        types = self.imported.result_types
+        if any(isinstance(leaf, jax_internals.Tracer) for leaf in leaves):
+            shapes = [jax.ShapeDtypeStruct(a.shape, a.dtype) for a in map(jax_internals.physical, types)]
+            results = jax.pure_callback(self.run, shapes, *data, vmap_method="sequential")
+        else:
+            results = self.run(*data)
+        for i, type_ in enumerate(types):
+            if not isinstance(type_.dtype, np.dtype):
+                results[i] = jax.random.wrap_key_data(results[i], impl=jax_internals.key_implementation(type_.dtype))
+        return self.imported.result_tree.unflatten(results)
+
+
+def _static_parameters(function: Callable[..., Any], numbers: Any, names: Any) -> tuple[set[int], set[str]]:
+    """An argument that is static by position is static by name too, and the reverse."""
+    numbers = {numbers} if isinstance(numbers, int) else set(numbers)
+    names = {names} if isinstance(names, str) else set(names)
+    for number, parameter in enumerate(inspect.signature(function).parameters.values() if numbers or names else ()):
+        if parameter.kind == parameter.POSITIONAL_OR_KEYWORD and (number in numbers or parameter.name in names):
+            numbers.add(number)
+            names.add(parameter.name)
+    return numbers, names
+
+
+class Jitted:
+    """What `jit` returns."""
+
+    def __init__(self, function: Callable[..., Any], static: tuple[set[int], set[str]], options: dict[str, Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._options = function, options
+        self._numbers, self._names = static
+        self._compiled: dict[object, _Compiled] = {}
+
+    def _compile(self, arguments: Any, keywords: Any, fixed: dict[Any, Any]) -> _Compiled:
+        function = self._function
+        if fixed:
+
+            @functools.wraps(self._function)
+            def function(*positional: Any, **named: Any) -> Any:
+                merged = [fixed.get(number, value) for number, value in enumerate(positional)]
+                return self._function(*merged, **{name: fixed.get(name, value) for name, value in named.items()})
+
+        imported = import_function(function, arguments, keywords, chip=self._options["chip"], passes_constants=True)
+        return _Compiled(imported, **self._options)
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        fixed: dict[Any, Any] = {}
+        if self._numbers or self._names:
+            fixed = {number: value for number, value in enumerate(arguments) if number in self._numbers}
+            fixed |= {name: value for name, value in keywords.items() if name in self._names}
+            arguments = tuple(None if number in fixed else value for number, value in enumerate(arguments))
+            keywords = {name: None if name in fixed else value for name, value in keywords.items()}
+        leaves, tree = jax.tree.flatten((arguments, keywords))
+        leaves = [leaf if type(leaf) is np.ndarray else _adopt(leaf) for leaf in leaves]
+        types = [(x.shape, x.dtype) if type(x) is np.ndarray else jax.typeof(x) for x in leaves]
+        key = (tree, jax.config.jax_enable_x64, *types, *((name, type(value), value) for name, value in fixed.items()))
+        if key not in self._compiled:
+            self._compiled[key] = self._compile(*tree.unflatten(leaves), fixed)
+        return self._compiled[key](leaves)
+
+
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    target: str = "cpu",
+    *,
+    chip: str | None = None,
+    flags: Sequence[str] = (),
+    static_argnums: int | Iterable[int] = (),
+    static_argnames: str | Iterable[str] = (),
+) -> Any:
+    """Like `jax.jit`, but tilec compiles the function, and its results are NumPy arrays. It also decorates."""
+    library.check_target(target)
+
+    def wrap(wrapped: Callable[..., Any]) -> Jitted:
+        options = {"target": target, "chip": chip, "flags": [*flags, "--one-entry"]}
+        return Jitted(wrapped, _static_parameters(wrapped, static_argnums, static_argnames), options)
+
+    return wrap if function is None else wrap(function)

@@ -1,0 +1,171 @@
+"""Builds a kernel's declaration, and the program's call of it.
+
+Pallas does not say whether an operand is read, or which steps are independent, so the body is translated
+first, and the roles and the `parallel` axes follow from what it did.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+
+from . import elements
+from .blocks import Axis, Blocking, spell_grid
+from .memory import Ref, Storage, Stored
+from .origin import Origin
+from .syntax import Block, Part, Statement, Symbol, listed
+from .translate import Grid, Item, Translator
+from .values import Value, literal
+
+
+@dataclasses.dataclass(eq=False)
+class Operand:
+    storage: Storage  # what the body sees
+    shape: elements.Shape  # the array's
+    argument: Item | None = None  # for a result, the array that it starts as
+    is_scalar: bool = False
+    is_result: bool = False
+    blocking: Blocking | None = None
+
+    def is_defined(self, grid: Sequence[Axis]) -> bool:
+        """Whether the kernel gives every element a value before it reads any."""
+        if self.argument is not None or self.storage.defined_under is None:
+            return False
+        return self.blocking.is_written_once(grid) if self.blocking else all(a.size.within(1, math.inf) for a in grid)
+
+    def role(self, grid: Sequence[Axis]) -> str:
+        if self.is_result:
+            return "out" if self.is_defined(grid) else "inout"
+        return "inout" if self.storage.is_written else "scalar" if self.is_scalar else "in"
+
+
+def _zero_tests(condition: Value | None) -> set[Symbol] | None:
+    """The grid axes, if the condition says only that each of them is 0."""
+    operator, *operands = condition.made or [None] if condition else [None]
+    if operator == "&":
+        sides = [_zero_tests(operand) for operand in operands]
+        return None if sides[0] is None or sides[1] is None else sides[0] | sides[1]
+    if operator == "==" and operands[1].literal == 0 and operands[0].made[:1] == ("symbol",):
+        return {operands[0].made[1]}
+    return None
+
+
+def _is_set_afresh(scratch: Storage, later: Sequence[Axis]) -> bool:
+    """Whether the scratch is written whole, before any other use, when the later axes start from 0."""
+    if scratch.defined_under is None:
+        return not scratch.is_used
+    tests = [_zero_tests(condition) for condition in scratch.defined_under]
+    return all(test is not None and test <= {axis.symbol for axis in later} for test in tests)
+
+
+class Kernel:
+    def __init__(self, t: Translator, name: str, place: Origin | None, axes: Sequence[Axis]) -> None:
+        self._t, self._symbol, self._place, self.axes = t, Symbol(name), place or t.origin, list(axes)
+        self.operands: list[Operand] = []
+        self.scratch: list[Storage] = []
+        self.promised: Sequence[bool] = [False] * len(axes)  # parallel by Pallas's word
+        self.annotation: Statement | None = None  # in place of @grid
+        self._body = Block()
+        self._has_output_in_order = False
+
+    def add(self, operand: Operand) -> Ref:
+        self.operands.append(operand)
+        return operand.storage.ref()
+
+    def translate(self, grid: Grid, body: Callable[[], object]) -> None:
+        """TPU kernels keep a row's statistic in all 128 lanes. Each scratch is first taken to be like that,
+        and the body is translated again while any turns out not to be."""
+        t, printed = self._t, self._t.prints
+        storages = [*self.scratch, *(operand.storage for operand in self.operands)]
+        states = [dict(vars(storage)) for storage in storages]
+        collapsed = {s for s in self.scratch if not s.semaphore and len(s.shape) > 1 and s.shape[-1] > 1}
+        while True:
+            for storage, state in zip(storages, states, strict=True):
+                vars(storage).update(state, is_collapsed=storage in collapsed)
+            self._body, attempt = Block(), dataclasses.replace(grid, scratch=[])
+            with t.in_kernel(self._body, attempt):
+                body()
+            refuted = {storage for storage in collapsed if storage.must_not_collapse}
+            if not refuted:
+                break
+            collapsed -= refuted
+        self.scratch += attempt.scratch
+        self._has_output_in_order = t.prints != printed
+
+    def _is_parallel(self, number: int) -> bool:
+        axis = self.axes[number]
+        written = [operand for operand in self.operands if operand.storage.is_written or operand.is_result]
+        if any(operand.storage.is_contended for operand in written) and not axis.size.within(0, 1):
+            return all(operand.blocking and operand.blocking.separates(axis) for operand in written) and not self.scratch
+        if self.promised[number]:
+            return all(not o.blocking or o.blocking.is_trivial or o.blocking.mentions(axis) for o in written) and all(
+                axis.size.within(0, 1) or not o.storage.is_direct or (o.blocking and not o.blocking.is_trivial) for o in written
+            )
+        return axis.size.within(0, 1) or (
+            not self._has_output_in_order
+            and all(operand.blocking and operand.blocking.separates(axis) for operand in written)
+            and all(_is_set_afresh(scratch, self.axes[number + 1 :]) for scratch in self.scratch)
+        )
+
+    def _count_parallel(self) -> int:
+        count = next((number for number in range(len(self.axes)) if not self._is_parallel(number)), len(self.axes))
+        while count and self.axes[count - 1].size.within(0, 1) and not self.promised[count - 1]:
+            count -= 1
+        return count
+
+    def _mark_unwritten_scratch(self, parallel: int) -> None:
+        """Kernels read scratch that nothing has written and mask it away, which Pallas allows and tpu-sim does not."""
+        t = self._t
+        unwritten = [scratch for scratch in self.scratch if scratch.is_read_unwritten()]
+        with t.inside(Block()) as start:
+            is_first = literal(True, elements.BOOL)
+            for axis in self.axes[parallel:]:
+                is_first = t.binary("&", is_first, t.binary("==", axis.index, 0))
+            with t.inside(start if is_first.literal else Block()) as body:
+                for scratch in unwritten:
+                    t.store(scratch.ref(), literal(elements.unwritten(scratch.dtype), scratch.dtype))
+            if body is not start:
+                t.statement("if {}", is_first.node, body=body, is_optional=True)
+        self._body.items[:0] = start.items
+
+    def _spell(self, operand: Operand) -> Statement:
+        storage, role = operand.storage, operand.role(self.axes)
+        block = operand.blocking.spell(storage) if operand.blocking else ""
+        space = "" if role == "scalar" else storage.spell_space()
+        if self.annotation and storage.is_direct and role != "scalar" and not space:
+            space = " @vmem"
+        type_ = elements.spell_type(elements.name_of(storage.dtype), operand.shape)
+        place = operand.blocking.origin if operand.blocking and block else None
+        return Statement(f"{role} {{}}: {type_}{{}}{'' if block and space == ' @hbm' else space}", (storage, block), place)
+
+    def _argument(self, operand: Operand) -> Ref | Value:
+        program, storage, argument = self._t.program, operand.storage, operand.argument
+        if isinstance(argument, Ref):
+            self._t.note(argument, reads=storage.is_read, writes=storage.is_written)
+            return argument
+        if argument is None:
+            result = self._t.scratch("t", operand.shape, storage.dtype)
+            if not operand.is_defined(self.axes):
+                program.write(result, literal(elements.unwritten(storage.dtype), storage.dtype))
+            return result
+        if operand.is_result or storage.is_written:
+            return program.copy_of(argument, "t")
+        return self._t.value(argument) if operand.is_scalar and not operand.shape else program.ref_of(argument)
+
+    def launch(self) -> list[Item]:
+        """Declares the kernel, calls it, and gives its results."""
+        t, parallel = self._t, self._count_parallel()
+        self._mark_unwritten_scratch(parallel)
+        passed = [o for o in self.operands if o.is_result or o.is_scalar or o.storage.is_used]
+        scratch = [storage for storage in self.scratch if storage.is_used]
+        operands = [self._spell(operand) for operand in passed]
+        operands += [Statement(f"scratch {{}}: {s.spell_type()}{s.spell_space()}", (s,)) for s in scratch]
+        symbols = (*(operand.storage for operand in passed), *scratch, *(axis.symbol for axis in self.axes))
+        annotation = self.annotation or spell_grid(self.axes, parallel, t.origin)
+        declaration = Statement("kernel {}", (self._symbol,), self._place, self._body, declares=symbols)
+        t.module.declare(self._symbol, dataclasses.replace(declaration, operands=operands, annotation=annotation))
+
+        arguments = {operand: self._argument(operand) for operand in passed}
+        parts: list[Part] = [argument.node for argument in arguments.values()]
+        written = [a.storage for o, a in arguments.items() if isinstance(a, Ref) and o.role(self.axes).endswith("out")]
+        t.statement("{}({});", self._symbol, listed(parts), writes=tuple(written))
+        return [Stored(ref) for operand, ref in arguments.items() if operand.is_result and isinstance(ref, Ref)]

@@ -1,0 +1,139 @@
+"""The program around the kernels, where arrays live in memory.
+
+A run of small array operations shares one inline kernel. Its values stay values, and one that is needed
+elsewhere is stored when that need appears. Large operations are in large.py.
+"""
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..arrays import Array
+from . import elements, large
+from .memory import Ref, Storage, Stored
+from .origin import Origin, Refusal
+from .rules.control import CONTROL
+from .syntax import Block, Statement, Symbol
+from .translate import RULES, Grid, Item, Operation, Translator
+from .values import Value
+
+_LARGEST_EMBEDDED = 4096  # elements of a constant, where larger ones can be operands
+
+
+class Program:
+    def __init__(self, passes_constants: bool) -> None:
+        self._t = Translator()
+        self._t.program = self
+        self._body = self._t.block
+        self._passes_constants = passes_constants
+        self._inputs: list[Storage] = []
+        self._homes: dict[Block, tuple[Block, Statement]] = {}  # where each inline kernel's body stands
+        self._stored: dict[Value, Stored] = {}
+        self.constants: list[Array] = []  # the operands that follow the function's own
+
+    @property
+    def translator(self) -> Translator:
+        return self._t
+
+    def input(self, name: str, shape: elements.Shape, dtype: elements.DType) -> Stored:
+        self._inputs.append(Storage(name, shape=shape, dtype=dtype))
+        return Stored(self._inputs[-1].ref())
+
+    def constant(self, array: Array) -> Item:
+        if not (self._passes_constants and self._t.is_in_program and array.size > _LARGEST_EMBEDDED):
+            return self._t.constant(array)
+        self.constants.append(array.view(elements.stored(array.dtype)))
+        return self.input("table", array.shape, self.constants[-1].dtype)
+
+    @contextlib.contextmanager
+    def inline_kernel(self) -> Iterator[None]:
+        """Goes on with the last one if nothing has come after it."""
+        t = self._t
+        last = t.block.items[-1] if t.block.items else None
+        if not isinstance(last, Statement) or last.body not in self._homes:
+            last = t.statement("kernel", body=Block(), operands=[], is_optional=True)
+        assert last.body is not None
+        self._homes[last.body] = t.block, last
+        with t.in_kernel(last.body, Grid([], [], {}), t.conditions):
+            yield
+
+    def reach(self, value: Value) -> Value | Stored:
+        """The value as the current block can have it: from memory, if another inline kernel computed it."""
+        t, home = self._t, value.node.block
+        if home is None or home not in self._homes or home in t.open_blocks:
+            return value
+        if value not in self._stored:
+            outer, kernel = self._homes[home]
+            origin, t.origin = t.origin, value.node.origin
+            with t.inside(Block()) as declaration:
+                ref = t.scratch(value.node.name or "t", value.shape, value.dtype)
+            at = outer.items.index(kernel)
+            outer.items[at:at] = declaration.items
+            with t.inside(home):
+                t.store(ref, value)
+            t.origin, self._stored[value] = origin, Stored(ref)
+        return self._stored[value]
+
+    def write(self, target: Ref, item: Item) -> None:
+        assert not isinstance(item, Ref)
+        item = self.reach(item) if isinstance(item, Value) else item
+        if isinstance(item, Stored):
+            self._t.copy(item.ref, target)
+        else:
+            self._t.store(target, item)
+
+    def copy_of(self, item: Item, name: str) -> Ref:
+        like = item.ref if isinstance(item, Stored) else item
+        ref = self._t.scratch(name, like.shape, like.dtype)
+        self.write(ref, item)
+        return ref
+
+    def ref_of(self, item: Item) -> Ref:
+        """The array in memory, to be read only."""
+        item = self.reach(item) if isinstance(item, Value) else item
+        return item.ref if isinstance(item, Stored) else self.copy_of(item, "t")
+
+    def new_ref(self, storage: Storage, initial: Item | None) -> Ref:
+        if storage.semaphore:
+            raise Refusal("a semaphore belongs to one kernel")
+        ref = self._t.declare(storage)
+        if initial is not None:
+            self.write(ref, initial)
+        return ref
+
+    def operate(self, operation: Operation, operands: Sequence[Item]) -> list[Item]:
+        t = self._t
+        needs_kernel = operation.name == "check" or (operation.name in CONTROL and not operation.has_kernel)
+        if RULES[operation.name].takes_items and not needs_kernel:
+            return t.operate(operation, operands)
+        if (results := large.operate(t, operation, operands)) is not None:
+            return results
+        with self.inline_kernel():
+            return t.operate(operation, operands)
+
+    def _output(self, item: Item, name: str, taken: Sequence[Storage]) -> Storage:
+        """Scratch that holds a result becomes the output itself."""
+        ref = self.ref_of(item)
+        for statement in self._body.items:
+            if isinstance(statement, Statement) and statement.declares == (ref.storage,):
+                is_same = ref.is_whole and ref.shape == ref.storage.shape and not ref.storage.spell_space()
+                if is_same and ref.storage not in taken:
+                    self._body.items.remove(statement)
+                    ref.storage.name = name if ref.storage.name == "t" else ref.storage.name
+                    return ref.storage
+        output = Storage(name, shape=ref.shape, dtype=ref.dtype)
+        if math.prod(ref.shape):
+            self._t.copy(ref, output.ref())
+        return output
+
+    def finish(self, name: str, place: Origin | None, results: Sequence[Item], names: Sequence[str]) -> Any:
+        self._t.origin = place
+        outputs: list[Storage] = []
+        for item, result_name in zip(results, names, strict=True):
+            outputs.append(self._output(item, result_name, outputs))
+        groups = {"in": self._inputs, "out": outputs}
+        operands = [Statement(f"{role} {{}}: {s.spell_type()}", (s,)) for role, group in groups.items() for s in group]
+        symbol, declared = Symbol(name), (*self._inputs, *outputs)
+        self._t.module.declare(symbol, Statement("program {}", (symbol,), place, self._body, declares=declared, operands=operands))
+        return self._t.module.lines()

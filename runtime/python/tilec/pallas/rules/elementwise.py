@@ -1,0 +1,230 @@
+"""Elementwise primitives, with JAX's meaning where the language's differs."""
+
+import functools
+import math
+
+import ml_dtypes
+
+from .. import elements, jax_internals, memory
+from ..elements import BOOL, F32, I32
+from ..origin import Refusal
+from ..translate import RULES, Item, Operation, Translator, rule
+from ..values import Value, literal
+
+_OPERATORS = {"add": "+", "add_any": "+", "sub": "-", "mul": "*", "max": "maximum", "min": "minimum"}
+_BIT_OPERATORS = {"and": "&", "or": "|", "xor": "^", "shift_left": "<<"}
+_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+_BUILTINS = {name: name for name in "sqrt rsqrt exp exp2 expm1 log log1p tanh erf sin cos floor ceil".split()}
+_BUILTINS |= {"logistic": "sigmoid"}
+_HELPERS = ("tan", "atan", "atan2", "asin", "acos", "sinh", "cosh", "asinh", "acosh", "atanh", "cbrt")
+_ON_BOOL = {"+": "|", "*": "&", "maximum": "|", "minimum": "&"}
+_known_before = set(RULES)
+
+
+def _at_least_f32(t: Translator, x: Value) -> Value:
+    return t.cast(x, F32) if x.dtype.itemsize < 4 else x
+
+
+def _as_kind(t: Translator, x: Value, kind: str) -> Value:
+    return t.cast(x, elements.integer_like(x.dtype, kind))
+
+
+@rule(*_OPERATORS)
+def arithmetic(t: Translator, op: Operation, a: Value, b: Value) -> Value:
+    operator = _ON_BOOL[_OPERATORS[op.name]] if op.dtype == BOOL else _OPERATORS[op.name]
+    return t.binary(operator, t.cast(a, op.dtype), t.cast(b, op.dtype))
+
+
+@rule(*_BIT_OPERATORS, *_COMPARISONS)
+def bits_or_comparison(t: Translator, op: Operation, a: Value, b: Value) -> Value:
+    operator = (_BIT_OPERATORS | _COMPARISONS)[op.name]
+    if a.dtype == BOOL and op.name in ("lt", "le", "gt", "ge"):
+        a, b = t.cast(a, I32), t.cast(b, I32)
+    if op.name == "ne" and b.literal == 0 and a.made[:1] == ("cast",) and a.made[1].dtype == BOOL:
+        return a.made[1].broadcast(op.shape)  # type: ignore[no-any-return]
+    if elements.is_narrow(op.operand_types[0].dtype) and op.name == "shift_left":
+        return t.where(t.binary("<", b, 0), 0, t.binary("<<", a, b))
+    return t.binary(operator, a, b)
+
+
+@rule("eq_to", "lt_to", "le_to")
+def total_order(t: Translator, op: Operation, a: Value, b: Value) -> Value:
+    def key(x: Value) -> Value:
+        if not elements.is_float(x.dtype):
+            return x
+        bits = t.bitcast(x, elements.integer_like(x.dtype, "i"))
+        return t.where(t.binary("<", bits, 0), t.binary("^", bits, elements.limits(bits.dtype)[1]), bits)
+
+    return t.binary(_COMPARISONS[op.name[:2]], key(a), key(b))
+
+
+@rule("shift_right_logical", "shift_right_arithmetic")
+def shift_right(t: Translator, op: Operation, a: Value, b: Value) -> Value:
+    if elements.is_narrow(op.operand_types[0].dtype):
+        raise Refusal(f"{op.operand_types[0].dtype} must be widened first")
+    kind = "u" if op.name == "shift_right_logical" else "i"
+    if a.within(0, 2 ** (a.dtype.itemsize * 8 - 1) - 1):
+        kind = a.dtype.kind
+    return t.cast(t.binary(">>", _as_kind(t, a, kind), _as_kind(t, b, kind)), a.dtype)
+
+
+@rule("div", "rem")
+def divide(t: Translator, op: Operation, a: Value, b: Value) -> Value:
+    if elements.is_float(a.dtype):
+        return t.binary("/", a, b) if op.name == "div" else t.helper("fmod", a, b)
+    if b.within(1, math.inf) and (a.dtype.kind == "u" or a.within(0, math.inf)):
+        return t.binary("/" if op.name == "div" else "%", a, b)
+    return t.helper(op.name, a, b)
+
+
+@rule("neg")
+def negate(t: Translator, op: Operation, x: Value) -> Value:
+    return t.binary("-", 0, x) if x.bounds else t.unary("-", x)
+
+
+@rule("not")
+def invert(t: Translator, op: Operation, x: Value) -> Value:
+    if x.literal is not None:
+        return literal(~x.literal, x.dtype, x.shape)
+    return t.unary("!" if x.dtype == BOOL else "~", x)
+
+
+@rule("abs")
+def absolute(t: Translator, op: Operation, x: Value) -> Value:
+    return x if x.within(0, math.inf) else t.builtin("abs", x)
+
+
+@rule("sign")
+def sign(t: Translator, op: Operation, x: Value) -> Value:
+    signs = t.builtin("sign", x)
+    return t.where(t.binary("==", x, 0), x, signs) if elements.is_float(x.dtype) else signs
+
+
+@rule(*_BUILTINS)
+def builtin(t: Translator, op: Operation, x: Value) -> Value:
+    return t.builtin(_BUILTINS[op.name], x)
+
+
+@rule(*_HELPERS)
+def helper(t: Translator, op: Operation, *operands: Value) -> Value:
+    return t.cast(t.helper(op.name, *(_at_least_f32(t, x) for x in operands)), op.dtype)
+
+
+@rule("erfc")
+def erfc(t: Translator, op: Operation, x: Value) -> Value:
+    return t.cast(t.helper("erfc", _at_least_f32(t, x), 400 if x.dtype.itemsize == 8 else 60), op.dtype)
+
+
+@rule("erf_inv")
+def erf_inv(t: Translator, op: Operation, x: Value) -> Value:
+    x = _at_least_f32(t, x)
+    return t.cast(t.value(t.call(jax_internals.erf_inv, [x], [x])[0]), op.dtype)
+
+
+@rule("is_finite")
+def is_finite(t: Translator, op: Operation, x: Value) -> Value:
+    return t.builtin("isfinite", x, dtype=BOOL)
+
+
+@rule("round")
+def round_(t: Translator, op: Operation, x: Value) -> Value:
+    is_to_even = op.params["rounding_method"].name == "TO_NEAREST_EVEN"
+    return t.builtin("round", x) if is_to_even else t.helper("round_away", x)
+
+
+@rule("square")
+def square(t: Translator, op: Operation, x: Value) -> Value:
+    return t.binary("*", x, x)
+
+
+@rule("reciprocal")
+def reciprocal(t: Translator, op: Operation, x: Value) -> Value:
+    return t.binary("/", 1, x)
+
+
+@rule("pow")
+def power(t: Translator, op: Operation, a: Value, b: Value) -> Value:
+    if not elements.is_float(a.dtype):
+        raise Refusal("the base must be a float")
+    a = a if a.dtype == b.dtype else _at_least_f32(t, a)
+    return t.cast(t.builtin("pow", a, t.cast(b, a.dtype)), op.dtype)
+
+
+@rule("integer_pow")
+def integer_power(t: Translator, op: Operation, x: Value) -> Value:
+    factors, exponent = [], abs(op.params["y"])
+    while exponent:
+        factors += [x] * (exponent & 1)
+        exponent >>= 1
+        x = t.binary("*", x, x)
+    if not factors:
+        return literal(1, op.dtype, op.shape)
+    product = functools.reduce(lambda a, b: t.binary("*", a, b), factors)
+    return t.binary("/", 1, product) if op.params["y"] < 0 else product
+
+
+@rule("nextafter")
+def nextafter(t: Translator, op: Operation, a: Value, b: Value) -> Value:
+    if elements.is_narrow(op.operand_types[0].dtype):
+        raise Refusal(f"it does not take {op.operand_types[0].dtype}")
+    return t.helper("nextafter", a, b, elements.name_of(elements.integer_like(a.dtype, "i")))
+
+
+@rule("population_count", "clz")
+def count_bits(t: Translator, op: Operation, x: Value) -> Value:
+    if elements.is_narrow(op.operand_types[0].dtype):
+        raise Refusal(f"it does not take {op.operand_types[0].dtype}")
+    name = "leading_zeros" if op.name == "clz" else op.name
+    return t.cast(t.helper(name, _as_kind(t, x, "u"), x.dtype.itemsize * 8), op.dtype)
+
+
+@rule("clamp")
+def clamp(t: Translator, op: Operation, low: Value, x: Value, high: Value) -> Value:
+    return t.binary("minimum", t.binary("maximum", x, low), high)
+
+
+@rule("select_n", moves=True)
+def select(t: Translator, op: Operation, which: Value, *cases: Value) -> Value:
+    which = t.expand(which, range(which.rank), op.shape) if which.rank else which
+    if which.dtype == BOOL:
+        return t.where(which, cases[-1], cases[0])
+    result = cases[-1]
+    for number in reversed(range(len(cases) - 1)):
+        result = t.where(t.binary("<=", which, number), cases[number], result)
+    return result
+
+
+@rule("convert_element_type")
+def convert(t: Translator, op: Operation, x: Value) -> Value:
+    target = op.result_types[0].dtype
+    if elements.is_narrow(target) and elements.is_integer(op.dtype) and elements.is_float(x.dtype):
+        return t.cast(t.clip(t.cast(x, I32), *elements.limits(target)), op.dtype)
+    return t.cast(x, op.dtype)
+
+
+@rule("reduce_precision")
+def reduce_precision(t: Translator, op: Operation, x: Value) -> Value:
+    info, unsigned = ml_dtypes.finfo(x.dtype), elements.integer_like(x.dtype, "u")
+    dropped, result = info.nmant - op.params["mantissa_bits"], x
+    if dropped > 0:
+        bits = t.bitcast(x, unsigned)
+        half = t.binary("+", t.binary("&", t.binary(">>", bits, dropped), 1), 2 ** (dropped - 1) - 1)
+        result = t.bitcast(t.binary("<<", t.binary(">>", t.binary("+", bits, half), dropped), dropped), x.dtype)
+    if op.params["exponent_bits"] < info.nexp:
+        bias, size = 2 ** (op.params["exponent_bits"] - 1) - 1, t.builtin("abs", result)
+        result = t.where(t.binary(">=", size, 2.0 ** (bias + 1)), t.binary("*", result, math.inf), result)
+        result = t.where(t.binary("<", size, 2.0 ** (1 - bias)), t.binary("*", result, 0), result)
+    return t.where(t.builtin("isnan", x, dtype=BOOL), x, result)
+
+
+ELEMENTWISE = frozenset(RULES) - _known_before
+
+
+@rule("bitcast_convert_type", "bitcast", moves=True)
+def bitcast(t: Translator, op: Operation, x: Value) -> Item:
+    for dtype in (op.operand_types[0].dtype, op.result_types[0].dtype):
+        if dtype == BOOL or not elements.fills_its_bytes(dtype):
+            raise Refusal(f"{dtype} does not fill a byte")
+    if op.name == "bitcast" and x.shape[-1:] != op.shape[-1:]:
+        raise Refusal("it must keep the last axis")
+    return (memory.bitcast_rows if op.name == "bitcast" else memory.bitcast_last_axis)(t, x, op.dtype)

@@ -1,0 +1,152 @@
+"""Reductions, running reductions, sorting and products."""
+
+import functools
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from .. import elements
+from ..elements import BOOL, F32, I32, DType
+from ..origin import Refusal
+from ..subscripts import select, window
+from ..translate import Operation, Translator, rule
+from ..values import Value, literal, whole
+from .shapes import pad_axis, part, reverse
+
+_OPERATORS = {"sum": "+", "prod": "*", "max": "maximum", "min": "minimum", "and": "&", "or": "|", "xor": "^"}
+_ON_BOOL = {"sum": "any", "max": "any", "or": "any", "prod": "all", "min": "all", "and": "all"}
+REDUCTIONS = frozenset(f"reduce_{kind}" for kind in _OPERATORS)
+
+
+def _identity(kind: str, dtype: DType) -> Value:
+    low, high = (-np.inf, np.inf) if elements.is_float(dtype) else elements.limits(dtype)
+    return literal({"prod": 1, "max": low, "min": high, "and": -1, "logsumexp": low}.get(kind, 0), dtype)
+
+
+def _fold_halves(t: Translator, operator: str, x: Value, axis: int) -> Value:
+    """Reduces an axis to one element, for an operator that the language has no reduction of."""
+    while (size := x.shape[axis]) > 1:
+        half = size // 2
+        folded = t.binary(operator, part(t, x, axis, 0, half), part(t, x, axis, half, half))
+        x = t.concat([folded, part(t, x, axis, 2 * half, size % 2)], axis)
+    return x
+
+
+@rule(*REDUCTIONS)
+def reduce(t: Translator, op: Operation, x: Value) -> Value:
+    kind, axes = op.name.removeprefix("reduce_"), op.params["axes"]
+    if 0 in x.shape:
+        return _identity(kind, op.dtype).broadcast(op.shape)
+    if not axes:
+        return x
+    if x.dtype == BOOL and kind in _ON_BOOL:
+        return t.reduce(_ON_BOOL[kind], x, axes)
+    if kind in ("and", "or", "xor"):
+        return t.reshape(functools.reduce(functools.partial(_fold_halves, t, _OPERATORS[kind]), axes, x), op.shape)
+    return t.cast(t.reduce(kind, x, axes), op.dtype)
+
+
+@rule("argmax", "argmin")
+def find_extreme(t: Translator, op: Operation, x: Value) -> Value:
+    return t.cast(t.reduce(op.name, t.cast(x, I32) if x.dtype == BOOL else x, op.params["axes"]), op.dtype)
+
+
+def _log_add_exp(t: Translator, a: Value, b: Value) -> Value:
+    top = t.binary("maximum", a, b)
+    gap = t.binary("-", t.binary("minimum", a, b), top)
+    return t.where(t.builtin("isfinite", top, dtype=BOOL), t.binary("+", top, t.builtin("log1p", t.builtin("exp", gap))), top)
+
+
+@rule("cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp")
+def accumulate(t: Translator, op: Operation, x: Value) -> Value:
+    kind, axis = op.name.removeprefix("cum"), op.params["axis"]
+    x = reverse(t, x, axis) if op.params["reverse"] else x
+    if kind == "sum":
+        wide = I32 if not elements.is_float(x.dtype) and x.dtype.itemsize < 4 else x.dtype
+        x = t.cast(t.expression(f"cumsum({{}}, axis = {axis})", whole(x), shape=x.shape, dtype=wide), x.dtype)
+    else:
+        for level in range((x.shape[axis] - 1).bit_length()):
+            earlier = pad_axis(t, x, _identity(kind, x.dtype), axis, 2**level, -(2**level))
+            x = _log_add_exp(t, earlier, x) if kind == "logsumexp" else t.binary(_OPERATORS[kind], earlier, x)
+    return reverse(t, x, axis) if op.params["reverse"] else x
+
+
+@rule("reduce_window_sum", "reduce_window_max", "reduce_window_min")
+def reduce_window(t: Translator, op: Operation, x: Value) -> Value:
+    kind, p = op.name.removeprefix("reduce_window_"), op.params
+    for axis, (low, high) in enumerate(p["padding"]):
+        x = pad_axis(t, x, _identity(kind, x.dtype), axis, int(low), int(high), p["base_dilation"][axis] - 1)
+        windows = [window(0, size) for size in x.shape]
+        pieces = []
+        for offset in range(p["window_dimensions"][axis]):
+            windows[axis] = window(offset * p["window_dilation"][axis], op.shape[axis], p["window_strides"][axis])
+            pieces.append(select(t, x, windows))
+        x = functools.reduce(functools.partial(t.binary, _OPERATORS[kind]), pieces)
+    return x
+
+
+def _order(t: Translator, keys: Value, axis: int) -> Value:
+    keys = t.cast(keys, I32) if keys.dtype == BOOL else keys
+    return t.expression(f"argsort({{}}, axis = {axis})", whole(keys), shape=keys.shape, dtype=I32)
+
+
+def _take(t: Translator, x: Value, order: Value, axis: int) -> Value:
+    return select(t, x, [order if i == axis else t.iota(order.shape, i) for i in range(x.rank)])
+
+
+@rule("sort")
+def sort(t: Translator, op: Operation, *operands: Value) -> list[Value]:
+    axis, arrays = op.params["dimension"], list(operands)
+    if len(arrays) == 1 and arrays[0].dtype != BOOL:
+        return [t.moved(arrays[0], f"sort({{}}, axis = {axis})", whole(arrays[0]), shape=op.shape)]
+    for key in reversed(range(op.params["num_keys"])):
+        order = _order(t, arrays[key], axis)
+        arrays = [_take(t, array, order, axis) for array in arrays]
+    return arrays
+
+
+@rule("top_k")
+def top_k(t: Translator, op: Operation, x: Value) -> list[Value]:
+    """Sorting the reverse and reversing the order puts the earlier of two equal elements first."""
+    axis = op.params.get("axis", -1) % x.rank
+    descending = reverse(t, _order(t, reverse(t, x, axis), axis), axis)
+    indices = t.binary("-", x.shape[axis] - 1, part(t, descending, axis, 0, op.params["k"]))
+    return [_take(t, x, indices, axis), t.cast(indices, op.result_types[1].dtype)]
+
+
+def _product_type(a: DType, b: DType, result: DType) -> DType:
+    """The type to multiply in, which must lose nothing that the result would show."""
+    if a == b != BOOL and elements.is_float(a) == elements.is_float(result):
+        return result if result.itemsize > max(a.itemsize, 4) or (result != I32 and a.kind in "iu") else a
+    if any(map(elements.is_float, (a, b, result))):
+        return np.dtype(np.float64) if 8 in (a.itemsize, b.itemsize, result.itemsize) else F32
+    return I32 if result == BOOL else result
+
+
+def _as_matrices(t: Translator, x: Value, groups: list[Any]) -> Value:
+    """Orders the axes by group, keeps those of the first, and merges each of the others into one."""
+    sizes = [[x.shape[axis] for axis in group] for group in groups]
+    ordered = t.transpose(x, list(itertools.chain(*groups)))
+    return t.reshape(ordered, [*sizes[0], *map(math.prod, sizes[1:])])
+
+
+@rule("dot_general")
+def dot_general(t: Translator, op: Operation, a: Value, b: Value) -> Value:
+    (a_summed, b_summed), (a_batch, b_batch) = op.params["dimension_numbers"]
+    if 0 in a.shape:
+        return literal(0, op.dtype, op.shape)
+    a_free = [axis for axis in range(a.rank) if axis not in (*a_summed, *a_batch)]
+    b_free = [axis for axis in range(b.rank) if axis not in (*b_summed, *b_batch)]
+    if elements.is_float(a.dtype) and not elements.is_float(op.dtype):
+        raise Refusal("a product of floats must give floats")
+    dtype = _product_type(a.dtype, b.dtype, op.dtype)
+    # A vector stays one where NumPy's matmul takes it.
+    a_groups = [a_batch, *([a_free] if a_free or a_batch else []), a_summed]
+    b_groups = [b_batch, b_summed, *([b_free] if b_free or b_batch else [])]
+    a, b = _as_matrices(t, t.cast(a, dtype), a_groups), _as_matrices(t, t.cast(b, dtype), b_groups)
+    accumulator = dtype if dtype.itemsize >= 4 else F32 if elements.is_float(dtype) else I32
+    shape = (*a.shape[:-1], *b.shape[len(b_batch) + 1 :])
+    product = t.expression("dot({}, {})", whole(a), whole(b), shape=shape, dtype=accumulator)
+    return t.reshape(t.cast(product, op.dtype), op.shape)

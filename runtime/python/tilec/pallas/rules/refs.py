@@ -1,0 +1,210 @@
+"""Primitives that make, read and write refs, and that ask about the grid."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import elements, jax_internals, origin
+from ..memory import Ref, Storage, Stored
+from ..origin import Refusal
+from ..subscripts import Subscript, Window, everything
+from ..translate import Grid, Item, Operation, Translator, is_ref, rule
+from ..values import Value, literal
+
+_ATOMICS = {"add": "+", "max": "maximum", "min": "minimum", "and": "&", "or": "|", "xor": "^"}
+
+
+def storage_for(aval: Any, name: str | None) -> Storage:
+    storage = Storage(name or "t", space=jax_internals.memory_space(aval))
+    storage.semaphore = jax_internals.semaphore_kind(aval.dtype)
+    if storage.semaphore:
+        storage.shape = tuple(aval.shape)
+    else:
+        storage.shape, storage.dtype = elements.layout(aval)
+        storage.fills_its_bytes = elements.fills_its_bytes(aval.dtype)
+    if storage.space in ("vmem_shared", "cmem"):
+        raise Refusal(f"the language has no memory space like {storage.space}")
+    return storage
+
+
+def _position(t: Translator, index: Any) -> Value:
+    if isinstance(index, jax_internals.TransformedRef | Ref):
+        return t.load(resolve(t, index))
+    return t.value(index if isinstance(index, Value | Stored) else t.constant(np.asarray(index, np.int32)))
+
+
+def _subscript(t: Translator, index: Any) -> Subscript:
+    if not isinstance(index, jax_internals.Slice):
+        return _position(t, index)
+    size = _position(t, index.size).literal
+    if size is None:
+        raise Refusal("only a copy can take a slice of a run-time size")
+    return Window(_position(t, index.start), int(size), index.stride)
+
+
+def _transform(t: Translator, ref: Ref, transform: Any) -> Ref:
+    if isinstance(transform, jax_internals.Indexer):
+        items = [_subscript(t, index) for index in transform.indices]
+        return t.index(ref, [*items, *everything(ref.shape[len(items) :])])
+    if isinstance(transform, jax_internals.Reshape):
+        return t.reshape_ref(ref, tuple(transform.shape))
+    if isinstance(transform, jax_internals.Transpose):
+        return ref.then("transpose", transform.permutation, [ref.shape[axis] for axis in transform.permutation])
+    if not isinstance(transform, jax_internals.Bitcast):
+        raise Refusal(f"a ref cannot take a {type(transform).__name__}")
+    logical = np.dtype(transform.dtype)
+    if not elements.fills_its_bytes(logical) or not ref.storage.fills_its_bytes or elements.BOOL in (logical, ref.dtype):
+        raise Refusal("a ref can be bitcast only between types that fill their bytes")
+    dtype, shape = elements.stored(logical), list(ref.shape)
+    if dtype.itemsize != ref.dtype.itemsize:
+        shape[-2] = shape[-2] * ref.dtype.itemsize // dtype.itemsize
+    return ref.then("bitcast", dtype, shape, dtype)
+
+
+def resolve(t: Translator, ref: Any, transforms: Sequence[Any] = ()) -> Ref:
+    """The view that a ref has after JAX's transforms, in whose trees the leaves are Items."""
+    if isinstance(ref, jax_internals.TransformedRef):
+        if isinstance(ref.ref, tuple | list):
+            raise Refusal("a ref cannot be chosen at run time")
+        ref = resolve(t, ref.ref, ref.transforms)
+    assert isinstance(ref, Ref)
+    for transform in transforms or ():
+        ref = _transform(t, ref, transform)
+    return ref  # type: ignore[no-any-return]
+
+
+def _exchange(t: Translator, op: Operation, ref: Ref, value: Value, mask: Value | None = None) -> Value:
+    old = t.load(ref, mask, value if mask else None) if op.is_needed[0] else value
+    t.store(ref, value, mask)
+    return old
+
+
+@rule("get", moves=True)
+def get(t: Translator, op: Operation, ref: Ref, *indices: Value) -> Value:
+    return t.load(resolve(t, ref, op.params["tree"].unflatten(indices)))
+
+
+@rule("swap", moves=True)
+def swap(t: Translator, op: Operation, ref: Ref, value: Value, *indices: Value) -> Value:
+    return _exchange(t, op, resolve(t, ref, op.params["tree"].unflatten(indices)), value)
+
+
+@rule("addupdate", moves=True)
+def addupdate(t: Translator, op: Operation, ref: Ref, value: Value, *indices: Value) -> None:
+    if elements.is_narrow(op.operand_types[1].dtype):
+        raise Refusal(f"it does not take {op.operand_types[1].dtype}")
+    ref = resolve(t, ref, op.params["tree"].unflatten(indices))
+    if ref.pending:
+        t.store(ref, t.binary("+", t.load(ref), value))
+    else:
+        t.store(ref, value, operator="+=")
+
+
+@rule("masked_load", moves=True)
+def masked_load(t: Translator, op: Operation, *leaves: Value | Ref) -> Value:
+    ref, transforms, mask, other = op.params["args_tree"].unflatten(leaves)
+    ref = resolve(t, ref, transforms)
+    return t.load(ref, mask, mask and other and t.cast(other, ref.dtype))
+
+
+@rule("masked_swap", moves=True)
+def masked_swap(t: Translator, op: Operation, *leaves: Value | Ref) -> Value:
+    ref, transforms, value, mask = op.params["args_tree"].unflatten(leaves)
+    ref = resolve(t, ref, transforms)
+    return _exchange(t, op, ref, value.broadcast(ref.shape), mask)
+
+
+@rule("atomic_rmw", moves=True)
+def atomic_update(t: Translator, op: Operation, *leaves: Value | Ref) -> Value:
+    """Steps that share an output run in order, so an update needs no lock."""
+    ref, transforms, value, mask = op.params["args_tree"].unflatten(leaves)
+    ref, kind = resolve(t, ref, transforms), op.params["atomic_type"].value
+    ref.storage.is_contended = True
+    old, value = t.load(ref, mask), t.cast(value, ref.dtype)
+    if ref.is_gather and kind == "add" and not mask and not ref.pending:
+        t.store(ref, value, operator="+=")
+    elif ref.is_gather and kind != "xchg":
+        t.update_each(ref, _ATOMICS[kind], value.broadcast(ref.shape), mask)
+    else:
+        t.store(ref, value if kind == "xchg" else t.binary(_ATOMICS[kind], old, value), mask)
+    return old
+
+
+@rule("atomic_cas", moves=True)
+def compare_and_swap(t: Translator, op: Operation, ref: Ref, expected: Value, value: Value) -> Value:
+    ref.storage.is_contended = True
+    old = t.load(ref)
+    t.store(ref, t.where(t.binary("==", old, expected), value, old))
+    return old
+
+
+def _new_ref(t: Translator, aval: Any, name: str | None, initial: Item | None) -> Ref:
+    """Pallas's interpreter starts memory with a marker, which kernels may read and then mask away."""
+    storage = storage_for(aval, name)
+    if t.is_in_program:
+        return t.program.new_ref(storage, initial)
+    ref = t.declare(storage)
+    if initial is not None:
+        t.store(ref, t.value(initial))
+    elif not storage.semaphore:
+        marker = literal(elements.unwritten(storage.dtype), storage.dtype)
+        t.statement("{} = {};", storage, marker.node, writes=(storage,), is_wanted=storage.is_read_unwritten)
+    return ref
+
+
+def _contents(t: Translator, ref: Ref) -> Item:
+    return Stored(ref) if t.is_in_program else t.load(ref)
+
+
+@rule("run_scoped", takes_items=True)
+def run_scoped(t: Translator, op: Operation, *consts: Item) -> list[Item]:
+    jaxpr = op.params["jaxpr"]
+    if op.params["collective_axes"]:
+        raise Refusal("cores cannot share scratch")
+    names = origin.argument_names(jaxpr)
+    refs = [_new_ref(t, var.aval, name, None) for var, name in zip(jaxpr.invars, names, strict=True)]
+    return t.evaluate(jaxpr, [*consts, *refs])
+
+
+@rule("run_state", takes_items=True)
+def run_state(t: Translator, op: Operation, *initial: Item) -> list[Item]:
+    jaxpr, values = op.params["jaxpr"], iter(initial)
+    refs = []
+    for var, name, is_set in zip(jaxpr.invars, origin.argument_names(jaxpr), op.params["is_initialized"], strict=True):
+        value = next(values) if is_set else None
+        refs.append(value if isinstance(value, Ref) else _new_ref(t, var.aval, name, value))
+    t.evaluate(jaxpr, refs)
+    results = zip(refs, op.result_types, op.is_needed, strict=True)
+    return [ref if is_ref(type_) or not is_needed else _contents(t, ref) for ref, type_, is_needed in results]
+
+
+@rule("new_ref", "empty_ref", takes_items=True)
+def new_ref(t: Translator, op: Operation, initial: Item | None = None) -> Ref:
+    return _new_ref(t, op.result_types[0], t.origin.names[0] if t.origin and t.origin.names else None, initial)
+
+
+@rule("freeze", takes_items=True)
+def freeze(t: Translator, op: Operation, ref: Ref) -> Item:
+    return _contents(t, ref)
+
+
+def current_grid(t: Translator) -> Grid:
+    assert t.grid is not None
+    return t.grid
+
+
+@rule("program_id", "num_programs")
+def ask_grid(t: Translator, op: Operation) -> Value:
+    answers = current_grid(t).indices if op.name == "program_id" else current_grid(t).sizes
+    if op.params["axis"] >= len(answers):
+        raise Refusal(f"the grid has no axis {op.params['axis']}")
+    return t.cast(answers[op.params["axis"]], op.dtype)
+
+
+@rule("axis_index")
+def axis_index(t: Translator, op: Operation) -> Value:
+    name = op.params["axis_name"]
+    if name not in current_grid(t).named:
+        raise Refusal(f"{name!r} is no axis of the grid or of its cores")
+    return current_grid(t).named[name]

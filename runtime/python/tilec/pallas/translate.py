@@ -1,0 +1,245 @@
+"""Walks a jaxpr, and hands each equation to the rule for its primitive."""
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import jax
+import numpy as np
+
+from . import elements, jax_internals, narrow, origin
+from .elements import DType, Shape
+from .memory import MemoryBuilder, Ref, Storage, Stored
+from .origin import Origin, Refusal
+from .syntax import Block
+from .values import Value, literal
+
+if TYPE_CHECKING:
+    from .program import Program
+
+Item = Value | Stored | Ref  # what a variable of a jaxpr stands for
+
+
+@dataclasses.dataclass(frozen=True)
+class Operation:
+    """An equation, as a rule sees it."""
+
+    name: str
+    params: Any
+    operand_types: tuple[Any, ...]
+    result_types: tuple[Any, ...]
+    is_needed: tuple[bool, ...]  # by result
+    has_kernel: bool
+    block_shape: Shape | None = None  # of the result, when it is computed a block at a time
+
+    @property
+    def shape(self) -> Shape:
+        return elements.layout(self.result_types[0])[0] if self.block_shape is None else self.block_shape
+
+    @property
+    def dtype(self) -> DType:
+        dtype = self.result_types[0].dtype
+        return elements.widened(dtype) if elements.is_narrow(dtype) and not RULES[self.name].moves else self.stored
+
+    @property
+    def stored(self) -> DType:
+        return elements.layout(self.result_types[0])[1]
+
+
+@dataclasses.dataclass(frozen=True)
+class Rule:
+    """`function(translator, operation, *operands)` gives the result, or a list of them."""
+
+    function: Callable[..., Any]
+    moves: bool  # it never looks into an element, so narrow types need no widening
+    takes_items: bool  # operands come as they are, in a kernel or in the program; else arrays come as Values
+
+
+RULES: dict[str, Rule] = {}
+LAUNCHES = frozenset({"pallas_call", "core_map", "mpmd_map"})
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def rule(*names: str, moves: bool = False, takes_items: bool = False) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        RULES.update(dict.fromkeys(names, Rule(function, moves or takes_items, takes_items)))
+        return function
+
+    return register
+
+
+@dataclasses.dataclass
+class Grid:
+    """What the code in a kernel can ask about its place."""
+
+    indices: list[Value]
+    sizes: list[Value]
+    named: dict[Any, Value]
+    core: Value | None = None
+    core_strides: dict[Any, int] = dataclasses.field(default_factory=dict)
+    scratch: list[Storage] = dataclasses.field(default_factory=list)  # the kernel's, to which rules may add
+    barrier: Storage | None = None
+
+
+def contains_kernel(equation: Any) -> bool:
+    inner = (e for jaxpr in jax_internals.sub_jaxprs(equation) for e in jaxpr.eqns)
+    return equation.primitive.name in LAUNCHES or any(map(contains_kernel, inner))
+
+
+def is_ref(aval: Any) -> bool:
+    return isinstance(aval, jax_internals.AbstractRef)
+
+
+def variables(atoms: Sequence[Any]) -> list[Any]:
+    return [atom for atom in atoms if not isinstance(atom, jax_internals.Literal)]
+
+
+def _live(jaxpr: Any, results: Sequence[Any]) -> tuple[list[Any], set[Any]]:
+    """The equations that matter, and the variables that they and the results use."""
+    needed, equations = set(variables(results)), []
+    for equation in reversed(jaxpr.eqns):
+        touches_refs = any(is_ref(atom.aval) for atom in equation.invars)
+        has_effect = equation.primitive.name != "get" and (equation.effects or touches_refs or not equation.outvars)
+        if has_effect or not needed.isdisjoint(equation.outvars):
+            equations.append(equation)
+            needed.update(variables(equation.invars))
+    return equations[::-1], needed
+
+
+def _give_names(results: Sequence[Item], names: Sequence[str | None]) -> None:
+    """A loop's counter comes before the results that the user sees."""
+    for result, name in zip(reversed(results), reversed(names), strict=False):
+        if name and isinstance(result, Value) and result.node.block and not result.node.name:
+            result.node.name = name
+        elif name and isinstance(result, Stored) and result.ref.storage.name in ("t", "table"):
+            result.ref.storage.name = name
+
+
+class Translator(MemoryBuilder):
+    program: "Program"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.grid: Grid | None = None  # None in the program, outside its kernels
+        self._keeps_origin = False
+
+    @property
+    def is_in_program(self) -> bool:
+        return self.grid is None
+
+    @contextlib.contextmanager
+    def in_kernel(self, block: Block, grid: Grid, conditions: tuple[Value | None, ...] = ()) -> Iterator[None]:
+        outer = self.grid, self.conditions, self._keeps_origin
+        self.grid, self.conditions, self._keeps_origin = grid, conditions, False
+        try:
+            with self.inside(block):
+                yield
+        finally:
+            self.grid, self.conditions, self._keeps_origin = outer
+
+    @contextlib.contextmanager
+    def under(self, condition: Value | None) -> Iterator[Block]:
+        """A new block that runs if the condition holds, or in a loop for None."""
+        outer = self.conditions
+        self.conditions = (*outer, condition)
+        try:
+            with self.inside(Block()) as block:
+                yield block
+        finally:
+            self.conditions = outer
+
+    def value(self, item: Item) -> Value:
+        """An array as a value that the current block can use."""
+        if isinstance(item, Value):
+            item = self.program.reach(item)
+        assert not isinstance(item, Ref)
+        return self.load(item.ref) if isinstance(item, Stored) else item
+
+    def from_array(self, array: Any, aval: Any) -> Item:
+        if is_ref(aval):
+            raise Refusal("the function captures a Ref that was made outside it")
+        if isinstance(array, jax_internals.Tracer):
+            raise Refusal("the function captures a traced value; pass it as an argument")
+        if jax_internals.is_key(aval.dtype):
+            return self.program.constant(np.asarray(jax.random.key_data(array)))
+        elements.stored(aval.dtype)
+        return self.program.constant(np.asarray(array).astype(aval.dtype))
+
+    def evaluate(self, jaxpr: Any, arguments: Sequence[Item], is_needed: Sequence[bool] | None = None) -> list[Item]:
+        """An open jaxpr takes its consts first among the arguments. A result that is not needed is unspecified."""
+        consts = zip(getattr(jaxpr, "consts", ()), getattr(jaxpr, "jaxpr", jaxpr).constvars, strict=False)
+        arguments = [*(self.from_array(const, var.aval) for const, var in consts), *arguments]
+        jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
+        bound = dict(zip([*jaxpr.constvars, *jaxpr.invars], arguments, strict=True))
+        wanted = is_needed or [True] * len(jaxpr.outvars)
+        equations, needed = _live(jaxpr, [atom for atom, keep in zip(jaxpr.outvars, wanted, strict=True) if keep])
+
+        def read(atom: Any) -> Item:
+            return self.from_array(atom.val, atom.aval) if isinstance(atom, jax_internals.Literal) else bound[atom]
+
+        outer = self.origin
+        origins: list[Origin | None] = [None if self._keeps_origin else origin.of_equation(e) for e in equations]
+        for equation, here, following in zip(equations, origins, [*origins[1:], None], strict=False):
+            self.origin = here or outer
+            try:
+                results = self._equation(equation, [read(atom) for atom in equation.invars], needed)
+            except Refusal as refusal:
+                raise refusal.at(self.origin, f"'{equation.primitive.name}'") from None
+            if here and here != following:
+                _give_names(results, here.names)
+            bound.update(zip(equation.outvars, results, strict=True))
+        self.origin = outer
+        return [read(atom) if keep else literal(0) for atom, keep in zip(jaxpr.outvars, wanted, strict=True)]
+
+    def evaluate_in_place(self, jaxpr: Any, arguments: Sequence[Item], is_needed: Sequence[bool] | None = None) -> list[Item]:
+        """For code that is not the user's: all of it is put down to the current Python line."""
+        outer, self._keeps_origin = self._keeps_origin, True
+        try:
+            return self.evaluate(jaxpr, arguments, is_needed)
+        finally:
+            self._keeps_origin = outer
+
+    def call(self, function: Callable[..., Any], types: Sequence[Any], arguments: Sequence[Item]) -> list[Item]:
+        """Imports a function of JAX's own, on arrays of the types given."""
+        examples = [jax.ShapeDtypeStruct(type_.shape, type_.dtype) for type_ in types]
+        return self.evaluate_in_place(jax.make_jaxpr(function)(*examples), arguments)
+
+    def _equation(self, equation: Any, operands: list[Item], needed: set[Any]) -> list[Item]:
+        operation = Operation(
+            equation.primitive.name,
+            equation.params,
+            tuple(atom.aval for atom in equation.invars),
+            tuple(var.aval for var in equation.outvars),
+            tuple(var in needed for var in equation.outvars),
+            self.is_in_program and contains_kernel(equation),
+        )
+        if operation.name not in RULES:
+            raise Refusal("this primitive has no translation")
+        if RULES[operation.name].takes_items or any(map(is_ref, operation.operand_types + operation.result_types)):
+            pass
+        elif operation.result_types and not any(math.prod(type_.shape) for type_ in operation.result_types):
+            return [literal(0, dtype, shape) for shape, dtype in map(elements.layout, operation.result_types)]
+        if self.is_in_program:
+            return self.program.operate(operation, operands)
+        return self.operate(operation, operands)
+
+    def operate(self, operation: Operation, operands: Sequence[Item]) -> list[Item]:
+        """Applies the rule in the current block."""
+        found = RULES[operation.name]
+        given: list[Any] = list(operands)
+        if not found.takes_items:
+            given = [item if isinstance(item, Ref) else self.value(item) for item in operands]
+        if not found.moves:
+            given = [narrow.widen(self, x, type_.dtype) for x, type_ in zip(given, operation.operand_types, strict=True)]
+        made = found.function(self, operation, *given)
+        results = [] if made is None else list(made) if isinstance(made, list | tuple) else [made]
+        if not found.moves:
+            results = [narrow.narrow(self, x, type_.dtype) for x, type_ in zip(results, operation.result_types, strict=True)]
+        for result, type_, is_needed in zip(results, operation.result_types, operation.is_needed, strict=True):
+            if isinstance(result, Value) and is_needed:
+                shape, dtype = elements.layout(type_)
+                wanted = shape if operation.block_shape is None else operation.block_shape, dtype
+                assert (result.shape, result.dtype) == wanted, f"{operation.name} gave {result.dtype}{result.shape} for {type_}"
+        return results
