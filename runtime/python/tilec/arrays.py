@@ -94,7 +94,9 @@ def convert(array: Array, dtype: np.dtype[Any], name: str) -> Array:
         else:
             is_kept = result == (array.astype(np.float64) if _is_float(array.dtype) else array)
     if not np.all(is_kept):
-        raise TypeError(f"'{name}' must be of {dtype}, which cannot hold its {array.dtype} {array[~is_kept][0]}")
+        raise TypeError(
+            f"'{name}' must be of {dtype}, which cannot hold its {array.dtype} {array[~is_kept][0]}"
+        )
     return result
 
 

@@ -127,7 +127,16 @@ def build(path: str, source: str | None, target: str, options: Sequence[str]) ->
     arguments = [path, f"--target={target}", *options, "--consts=embed"]
     contents = _file_digest(path) if source is None else source
     is_relative = source is None and not os.path.isabs(path)
-    searches_here = is_relative or any(o.startswith("-I") for o in options) or re.search("import|embed", source or "")
-    request = [_FORMAT, _toolchain_stamp(), _processor(), arguments, contents, os.getcwd() if searches_here else ""]
+    searches_here = (
+        is_relative or any(o.startswith("-I") for o in options) or re.search("import|embed", source or "")
+    )
+    request = [
+        _FORMAT,
+        _toolchain_stamp(),
+        _processor(),
+        arguments,
+        contents,
+        os.getcwd() if searches_here else "",
+    ]
     manifest = folder() / f"{_digest(json.dumps(request).encode())}.json"
     return _look_up(manifest) or _make(manifest, arguments, source, target)

@@ -119,7 +119,9 @@ class Entry:
                     dims.setdefault(extent, size)
         for name in self.dims:
             if name not in dims:
-                raise TypeError(f"no argument of {self.name}() gives the dim '{name}'; pass it, as in {name}=128")
+                raise TypeError(
+                    f"no argument of {self.name}() gives the dim '{name}'; pass it, as in {name}=128"
+                )
             if not 0 <= dims[name] <= _LARGEST_EXTENT:
                 raise ValueError(f"the dim '{name}' is {dims[name]}, outside 0 to {_LARGEST_EXTENT}")
 
@@ -127,7 +129,9 @@ class Entry:
         self._infer_dims(shapes, dims)
         wanted = tuple(tuple(extents.evaluate(e, dims) for e in operand.shape) for operand in self.operands)
         for operand, shape, want in zip(self.operands, shapes, wanted, strict=True):
-            where = f", which is {list(want)} for " + ", ".join(f"{name} = {dims[name]}" for name in self.dims)
+            where = f", which is {list(want)} for " + ", ".join(
+                f"{name} = {dims[name]}" for name in self.dims
+            )
             has = f"{self.name}() has '{operand}'{'' if want == operand.shape else where}"
             if shape is not None and shape != want:
                 raise ValueError(f"{has}, but was given the shape {list(shape)}")
@@ -145,7 +149,9 @@ class Entry:
             return arrays.convert(array, dtype, operand.name)
         if hasattr(value, "__dlpack__") and array.flags.writeable:
             if array.dtype != dtype:
-                raise TypeError(f"{self.name}() writes '{operand}' in place, so it cannot be of {array.dtype}")
+                raise TypeError(
+                    f"{self.name}() writes '{operand}' in place, so it cannot be of {array.dtype}"
+                )
             write_backs.append((number, array))
         elif operand.role == "out":
             raise TypeError(f"'{operand}' of {self.name}() must be an array that can be written")

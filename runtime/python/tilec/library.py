@@ -45,7 +45,9 @@ def _define(name: str, value: Any) -> str:
         try:
             dtype = np.dtype(value)
         except TypeError:
-            raise TypeError(f"the param '{name}' must be a number, a truth value or an element type") from None
+            raise TypeError(
+                f"the param '{name}' must be a number, a truth value or an element type"
+            ) from None
         value = {"bool": "bool", "bfloat16": "bf16"}.get(dtype.name, f"{dtype.kind}{dtype.itemsize * 8}")
     return f"-D{name}={value}"
 
@@ -56,12 +58,21 @@ def check_target(target: str) -> None:
 
 
 def _load(
-    path: str, source: str | None, target: str, chip: str | None, flags: Sequence[str], params: Mapping[str, Any]
+    path: str,
+    source: str | None,
+    target: str,
+    chip: str | None,
+    flags: Sequence[str],
+    params: Mapping[str, Any],
 ) -> Library:
     check_target(target)
     if isinstance(flags, str):
         raise TypeError(f"flags must be a list of words, such as {flags.split()!r}")
-    options = [*flags, *([f"--chip={chip}"] if chip else []), *(_define(*item) for item in sorted(params.items()))]
+    options = [
+        *flags,
+        *([f"--chip={chip}"] if chip else []),
+        *(_define(*item) for item in sorted(params.items())),
+    ]
     build = cache.build(path, source, target, options)
     if build.warnings:
         warnings.warn(build.warnings, TileWarning, stacklevel=3)

@@ -36,7 +36,9 @@ def command() -> Path:
         built = folder.parent.parent / "build" / "bin" / "tilec"
         if built.is_file():
             return built.resolve()
-    raise ToolchainError("the tilec command was not found; install it, put it on PATH, or set TILEC to its path")
+    raise ToolchainError(
+        "the tilec command was not found; install it, put it on PATH, or set TILEC to its path"
+    )
 
 
 def run(arguments: Sequence[str], source: str | None = None) -> subprocess.CompletedProcess[str]:

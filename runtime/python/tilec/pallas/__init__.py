@@ -10,7 +10,9 @@ from .origin import UnsupportedError
 __all__ = ["Jitted", "UnsupportedError", "export", "jit"]
 
 
-def export(function: Callable[..., Any], /, *examples: Any, name: str | None = None, chip: str | None = None) -> str:
+def export(
+    function: Callable[..., Any], /, *examples: Any, name: str | None = None, chip: str | None = None
+) -> str:
     """The source of a program that does what the function does to arguments like the examples.
 
     An example is an array, a `jax.ShapeDtypeStruct`, or a pytree of them. The program is the file's last entry

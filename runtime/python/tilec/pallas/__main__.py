@@ -41,13 +41,29 @@ def _keyword(text: str) -> tuple[str, Any]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("python -m tilec.pallas", description="Write a Pallas function as tile source.")
-    parser.add_argument("function", metavar="MODULE:FUNCTION", help="the module may also be the path of a .py file")
-    parser.add_argument("types", metavar="TYPE", nargs="*", type=_array_type, help="an argument, such as 'f32[8,128]'")
+    parser = argparse.ArgumentParser(
+        "python -m tilec.pallas", description="Write a Pallas function as tile source."
+    )
+    parser.add_argument(
+        "function", metavar="MODULE:FUNCTION", help="the module may also be the path of a .py file"
+    )
+    parser.add_argument(
+        "types", metavar="TYPE", nargs="*", type=_array_type, help="an argument, such as 'f32[8,128]'"
+    )
     parser.add_argument("-o", dest="output", metavar="FILE", type=Path, help="default: standard output")
-    parser.add_argument("-D", dest="keywords", metavar="NAME=VALUE", type=_keyword, action="append", default=[], help="a keyword argument of the function")
+    parser.add_argument(
+        "-D",
+        dest="keywords",
+        metavar="NAME=VALUE",
+        type=_keyword,
+        action="append",
+        default=[],
+        help="a keyword argument of the function",
+    )
     parser.add_argument("--name", help="of the program; default: the function's")
-    parser.add_argument("--chip", choices=["v4", "v5e", "v5p", "v6e"], help="what the function sees if it asks")
+    parser.add_argument(
+        "--chip", choices=["v4", "v5e", "v5p", "v6e"], help="what the function sees if it asks"
+    )
     return parser
 
 

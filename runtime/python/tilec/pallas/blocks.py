@@ -32,8 +32,12 @@ class Axis:
 
 def make_axes(mapping: Any, sizes: Sequence[Value]) -> list[Axis]:
     """Named as in the grid, or else as in the index map that names the most of them."""
-    choices = [origin.argument_names(block.index_map_jaxpr.jaxpr)[: len(sizes)] for block in mapping.block_mappings]
-    choices = [[name if name and name.isidentifier() and name[0] != "_" else None for name in c] for c in choices]
+    choices = [
+        origin.argument_names(block.index_map_jaxpr.jaxpr)[: len(sizes)] for block in mapping.block_mappings
+    ]
+    choices = [
+        [name if name and name.isidentifier() and name[0] != "_" else None for name in c] for c in choices
+    ]
     names = max(choices, key=lambda choice: sum(map(bool, choice)), default=[None] * len(sizes))
     given, letters = iter(mapping.grid_names or ()), iter("ijklmn")
     axes = []
@@ -44,7 +48,9 @@ def make_axes(mapping: Any, sizes: Sequence[Value]) -> list[Axis]:
 
 
 def spell_grid(axes: Sequence[Axis], parallel: int, place: Origin | None) -> Statement | None:
-    items: list[Part] = [phrase("parallel " * (i < parallel) + "{}: {}", a.symbol, a.size.node) for i, a in enumerate(axes)]
+    items: list[Part] = [
+        phrase("parallel " * (i < parallel) + "{}: {}", a.symbol, a.size.node) for i, a in enumerate(axes)
+    ]
     return Statement("@grid({})", (listed(items),), place) if axes else None
 
 
@@ -89,13 +95,18 @@ class Blocking:
         followed = [own.follows for own in self.axes if not own.is_whole]
         if set(followed) != {axis.symbol for axis in moving[: len(followed)]} or len(followed) > len(moving):
             return False
-        covers = all(own.is_whole or (own.follows and (sizes[own.follows] or 0) * own.size >= own.extent) for own in self.axes)
+        covers = all(
+            own.is_whole or (own.follows and (sizes[own.follows] or 0) * own.size >= own.extent)
+            for own in self.axes
+        )
         return covers and all(axis.size.within(1, math.inf) for axis in moving)
 
     def spell(self, block: Storage, always: bool = False) -> Part:
         if self.is_trivial and not (always and self.axes):
             return ""
-        is_padded = block.is_read and any(axis.overhangs for axis in self.axes) and block.dtype != elements.BOOL
+        is_padded = (
+            block.is_read and any(axis.overhangs for axis in self.axes) and block.dtype != elements.BOOL
+        )
         pad = f", pad = {elements.spell_number(elements.unwritten(block.dtype))}" if is_padded else ""
         shape = elements.spell_shape(axis.spelling for axis in self.axes)
         return phrase(f" @block({shape}, [{{}}]{pad})", listed([axis.index for axis in self.axes]))
@@ -106,20 +117,35 @@ def _as_phrase(part: Part, block: Block, budget: list[int]) -> Part:
     if not isinstance(part, Node) or (part.block is not None and part.block is not block) or budget[0] < 0:
         return part
     budget[0] -= part.block is block
-    return Node(part.template, tuple(_as_phrase(inner, block, budget) for inner in part.parts), part.precedence)
+    return Node(
+        part.template, tuple(_as_phrase(inner, block, budget) for inner in part.parts), part.precedence
+    )
 
 
 class _IndexMap:
-    def __init__(self, t: Translator, mapping: Any, grid: Sequence[Axis], offsets: Sequence[Value], extra: Sequence[Item], consts: Sequence[Item]) -> None:
+    def __init__(
+        self,
+        t: Translator,
+        mapping: Any,
+        grid: Sequence[Axis],
+        offsets: Sequence[Value],
+        extra: Sequence[Item],
+        consts: Sequence[Item],
+    ) -> None:
         self._t, self._jaxpr = t, mapping.index_map_jaxpr
         self._grid, self._offsets, self._extra, self._consts = grid, offsets, extra, consts
-        self.origin = None if origin.is_from_jax(self._jaxpr.jaxpr) else origin.function_of(self._jaxpr.jaxpr)[1]
+        self.origin = (
+            None if origin.is_from_jax(self._jaxpr.jaxpr) else origin.function_of(self._jaxpr.jaxpr)[1]
+        )
 
     def _evaluate(self, block: Block, number: int, shift: int) -> Value:
         t = self._t
         is_needed = [i == number for i in range(len(self._jaxpr.out_avals))]
         with t.in_kernel(block, Grid([], [], {})):
-            indices = [t.binary("+", axis.index, offset) for axis, offset in zip(self._grid, self._offsets, strict=True)]
+            indices = [
+                t.binary("+", axis.index, offset)
+                for axis, offset in zip(self._grid, self._offsets, strict=True)
+            ]
             jaxpr = self._jaxpr.jaxpr if self._consts else self._jaxpr
             result = t.evaluate(jaxpr, [*self._consts, *indices, *self._extra], is_needed)[number]
             return t.binary("-", t.cast(t.value(result), I32), shift)
@@ -132,11 +158,21 @@ class _IndexMap:
         if budget[0] >= 0 and all(isinstance(item, Node) for item in block.items):
             return value, spelling
         block.items.append(Statement("return {};", (value.node,), self.origin))
-        given = [item.storage if isinstance(item, Ref) else item.node for item in (*self._offsets, *self._consts, *self._extra) if isinstance(item, Ref | Value)]
-        symbols = dict.fromkeys(s for s in mentions([*(axis.symbol for axis in self._grid), *given]) if isinstance(s, Symbol))
+        given = [
+            item.storage if isinstance(item, Ref) else item.node
+            for item in (*self._offsets, *self._consts, *self._extra)
+            if isinstance(item, Ref | Value)
+        ]
+        symbols = dict.fromkeys(
+            s for s in mentions([*(axis.symbol for axis in self._grid), *given]) if isinstance(s, Symbol)
+        )
         function = Symbol(f"{name}_index")
-        parameters = [Statement("ref {}" if isinstance(s, Storage) and s.shape else "{}", (s,)) for s in symbols]
-        declaration = Statement("fn {}", (function,), self.origin, block, declares=tuple(symbols), operands=parameters)
+        parameters = [
+            Statement("ref {}" if isinstance(s, Storage) and s.shape else "{}", (s,)) for s in symbols
+        ]
+        declaration = Statement(
+            "fn {}", (function,), self.origin, block, declares=tuple(symbols), operands=parameters
+        )
         self._t.module.declare(function, declaration)
         return value, phrase("{}({})", function, listed(list(symbols)))
 
@@ -163,7 +199,9 @@ def blocking(
             raise Refusal(f"a block dimension of kind {which} is only for emit_pipeline")
         value, index = index_map.index(number, kind.padding[0] if which == "Element" else 0, name)
         spelling = {"Squeezed": "None", "Element": f"elem({size})"}.get(which, str(size))
-        follows = value.made[1] if value.made[:1] == ("symbol",) and (which != "Element" or size == 1) else None
+        follows = (
+            value.made[1] if value.made[:1] == ("symbol",) and (which != "Element" or size == 1) else None
+        )
         constant = None if value.literal is None else int(value.literal)
         if value.within(0, 0):
             constant, index = 0, "0"

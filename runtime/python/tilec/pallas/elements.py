@@ -16,9 +16,7 @@ from .origin import Refusal
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
 
-_NAMES = {
-    numpy_dtype(name): name for name in "bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64".split()
-}
+_NAMES = {numpy_dtype(name): name for name in "bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64".split()}
 BOOL, I8, I32, U8, U32, F32 = map(numpy_dtype, ("bool", "i8", "i32", "u8", "u32", "f32"))
 
 

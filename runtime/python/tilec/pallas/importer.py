@@ -38,7 +38,9 @@ class Imported:
         explained = []
         for text in re.split(r"\n(?=\S+:\d+:\d+: (?:error|warning): )", diagnostics):
             found = re.match(r"<stdin>:(\d+):", text)
-            place = self.lines[int(found[1]) - 1].origin if found and int(found[1]) <= len(self.lines) else None
+            place = (
+                self.lines[int(found[1]) - 1].origin if found and int(found[1]) <= len(self.lines) else None
+            )
             explained.append(f"{text}\nnote: imported from {place}{place.excerpt()}" if place else text)
         return "\n".join(explained)
 
@@ -61,15 +63,22 @@ def _translate(traced: Any, name: str, passes_constants: bool) -> Imported:
     program.translator.origin = place
     try:
         if any(map(is_ref, [*closed.in_avals, *closed.out_avals])):
-            raise Refusal("it takes or returns a Ref; pass arrays, and use pl.run_state or jax.new_ref inside")
+            raise Refusal(
+                "it takes or returns a Ref; pass arrays, and use pl.run_state or jax.new_ref inside"
+            )
         names = origin.argument_names(closed.jaxpr)
-        inputs = [program.input(_label(n, "x"), *elements.layout(a)) for n, a in zip(names, closed.in_avals, strict=True)]
+        inputs = [
+            program.input(_label(n, "x"), *elements.layout(a))
+            for n, a in zip(names, closed.in_avals, strict=True)
+        ]
         results = program.translator.evaluate(closed, inputs)
         lines = program.finish(name, place, results, ["result"] * len(results))
     except Refusal as refusal:
         raise refusal.at(place, f"'{name}'") from None
     heading = Line(f"// Imported from Pallas by tilec.pallas, with JAX {jax.__version__}.")
-    return Imported([heading, *lines], program.constants, list(closed.in_avals), list(closed.out_avals), result_tree)
+    return Imported(
+        [heading, *lines], program.constants, list(closed.in_avals), list(closed.out_avals), result_tree
+    )
 
 
 def import_function(
@@ -87,7 +96,9 @@ def import_function(
     def attempt(keeps_pipelines: bool) -> Imported:
         with jax_internals.tracing(*_CHIPS[chip or "v5p"], keeps_pipelines):
             closed, results = jax.make_jaxpr(function, return_shape=True)(*arguments, **keywords)
-            return _translate((closed, jax.tree.structure(results)), name or _function_name(function), passes_constants)
+            return _translate(
+                (closed, jax.tree.structure(results)), name or _function_name(function), passes_constants
+            )
 
     # JAX keeps emit_pipeline whole only in its plainer uses. Otherwise it spells out the copies.
     try:

@@ -28,7 +28,9 @@ try:
     erf_inv: Callable[..., Any] = pallas_utils.erf_inv_lowering_helper
     _pipeline_primitive = config.use_emit_pipeline_primitive
 except (ImportError, AttributeError) as error:
-    raise ImportError(f"tilec.pallas supports JAX 0.10.2 to 0.10.x, not {jax.__version__}: {error}") from error
+    raise ImportError(
+        f"tilec.pallas supports JAX 0.10.2 to 0.10.x, not {jax.__version__}: {error}"
+    ) from error
 
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 _KERNEL_LIBRARY = os.path.join(_JAX_FOLDER, "experimental", "pallas", "ops", "")

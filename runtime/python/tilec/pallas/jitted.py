@@ -58,11 +58,18 @@ class _Compiled:
                 made = self._entry(*given, *self.imported.constants)
             except Fault as fault:
                 raise Fault(self.imported.explain(str(fault))) from None
-        results = zip(made if isinstance(made, tuple) else [] if made is None else [made], self.imported.result_types, strict=True)
+        results = zip(
+            made if isinstance(made, tuple) else [] if made is None else [made],
+            self.imported.result_types,
+            strict=True,
+        )
         return [x.view(type_.dtype) if x.itemsize == 1 else x for x, type_ in results]
 
     def __call__(self, leaves: Sequence[Any]) -> Any:
-        data = [jax.random.key_data(x) if dtype is None else x for x, dtype in zip(leaves, self._dtypes, strict=True)]
+        data = [
+            jax.random.key_data(x) if dtype is None else x
+            for x, dtype in zip(leaves, self._dtypes, strict=True)
+        ]
         types = self.imported.result_types
         if any(isinstance(leaf, jax_internals.Tracer) for leaf in leaves):
             shapes = [jax.ShapeDtypeStruct(a.shape, a.dtype) for a in map(jax_internals.physical, types)]
@@ -71,7 +78,9 @@ class _Compiled:
             results = self.run(*data)
         for i, type_ in enumerate(types):
             if not isinstance(type_.dtype, np.dtype):
-                results[i] = jax.random.wrap_key_data(results[i], impl=jax_internals.key_implementation(type_.dtype))
+                results[i] = jax.random.wrap_key_data(
+                    results[i], impl=jax_internals.key_implementation(type_.dtype)
+                )
         return self.imported.result_tree.unflatten(results)
 
 
@@ -79,8 +88,12 @@ def _static_parameters(function: Callable[..., Any], numbers: Any, names: Any) -
     """An argument that is static by position is static by name too, and the reverse."""
     numbers = {numbers} if isinstance(numbers, int) else set(numbers)
     names = {names} if isinstance(names, str) else set(names)
-    for number, parameter in enumerate(inspect.signature(function).parameters.values() if numbers or names else ()):
-        if parameter.kind == parameter.POSITIONAL_OR_KEYWORD and (number in numbers or parameter.name in names):
+    for number, parameter in enumerate(
+        inspect.signature(function).parameters.values() if numbers or names else ()
+    ):
+        if parameter.kind == parameter.POSITIONAL_OR_KEYWORD and (
+            number in numbers or parameter.name in names
+        ):
             numbers.add(number)
             names.add(parameter.name)
     return numbers, names
@@ -89,7 +102,9 @@ def _static_parameters(function: Callable[..., Any], numbers: Any, names: Any) -
 class Jitted:
     """What `jit` returns."""
 
-    def __init__(self, function: Callable[..., Any], static: tuple[set[int], set[str]], options: dict[str, Any]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], static: tuple[set[int], set[str]], options: dict[str, Any]
+    ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, options
         self._numbers, self._names = static
@@ -102,9 +117,13 @@ class Jitted:
             @functools.wraps(self._function)
             def function(*positional: Any, **named: Any) -> Any:
                 merged = [fixed.get(number, value) for number, value in enumerate(positional)]
-                return self._function(*merged, **{name: fixed.get(name, value) for name, value in named.items()})
+                return self._function(
+                    *merged, **{name: fixed.get(name, value) for name, value in named.items()}
+                )
 
-        imported = import_function(function, arguments, keywords, chip=self._options["chip"], passes_constants=True)
+        imported = import_function(
+            function, arguments, keywords, chip=self._options["chip"], passes_constants=True
+        )
         return _Compiled(imported, **self._options)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
@@ -117,7 +136,12 @@ class Jitted:
         leaves, tree = jax.tree.flatten((arguments, keywords))
         leaves = [leaf if type(leaf) is np.ndarray else _adopt(leaf) for leaf in leaves]
         types = [(x.shape, x.dtype) if type(x) is np.ndarray else jax.typeof(x) for x in leaves]
-        key = (tree, jax.config.jax_enable_x64, *types, *((name, type(value), value) for name, value in fixed.items()))
+        key = (
+            tree,
+            jax.config.jax_enable_x64,
+            *types,
+            *((name, type(value), value) for name, value in fixed.items()),
+        )
         if key not in self._compiled:
             self._compiled[key] = self._compile(*tree.unflatten(leaves), fixed)
         return self._compiled[key](leaves)

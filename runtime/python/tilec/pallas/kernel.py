@@ -30,7 +30,11 @@ class Operand:
         """Whether the kernel gives every element a value before it reads any."""
         if self.argument is not None or self.storage.defined_under is None:
             return False
-        return self.blocking.is_written_once(grid) if self.blocking else all(a.size.within(1, math.inf) for a in grid)
+        return (
+            self.blocking.is_written_once(grid)
+            if self.blocking
+            else all(a.size.within(1, math.inf) for a in grid)
+        )
 
     def role(self, grid: Sequence[Axis]) -> str:
         if self.is_result:
@@ -95,10 +99,18 @@ class Kernel:
         axis = self.axes[number]
         written = [operand for operand in self.operands if operand.storage.is_written or operand.is_result]
         if any(operand.storage.is_contended for operand in written) and not axis.size.within(0, 1):
-            return all(operand.blocking and operand.blocking.separates(axis) for operand in written) and not self.scratch
+            return (
+                all(operand.blocking and operand.blocking.separates(axis) for operand in written)
+                and not self.scratch
+            )
         if self.promised[number]:
-            return all(not o.blocking or o.blocking.is_trivial or o.blocking.mentions(axis) for o in written) and all(
-                axis.size.within(0, 1) or not o.storage.is_direct or (o.blocking and not o.blocking.is_trivial) for o in written
+            return all(
+                not o.blocking or o.blocking.is_trivial or o.blocking.mentions(axis) for o in written
+            ) and all(
+                axis.size.within(0, 1)
+                or not o.storage.is_direct
+                or (o.blocking and not o.blocking.is_trivial)
+                for o in written
             )
         return axis.size.within(0, 1) or (
             not self._has_output_in_order
@@ -107,7 +119,9 @@ class Kernel:
         )
 
     def _count_parallel(self) -> int:
-        count = next((number for number in range(len(self.axes)) if not self._is_parallel(number)), len(self.axes))
+        count = next(
+            (number for number in range(len(self.axes)) if not self._is_parallel(number)), len(self.axes)
+        )
         while count and self.axes[count - 1].size.within(0, 1) and not self.promised[count - 1]:
             count -= 1
         return count
@@ -135,7 +149,9 @@ class Kernel:
             space = " @vmem"
         type_ = elements.spell_type(elements.name_of(storage.dtype), operand.shape)
         place = operand.blocking.origin if operand.blocking and block else None
-        return Statement(f"{role} {{}}: {type_}{{}}{'' if block and space == ' @hbm' else space}", (storage, block), place)
+        return Statement(
+            f"{role} {{}}: {type_}{{}}{'' if block and space == ' @hbm' else space}", (storage, block), place
+        )
 
     def _argument(self, operand: Operand) -> Ref | Value:
         program, storage, argument = self._t.program, operand.storage, operand.argument
@@ -149,7 +165,9 @@ class Kernel:
             return result
         if operand.is_result or storage.is_written:
             return program.copy_of(argument, "t")
-        return self._t.value(argument) if operand.is_scalar and not operand.shape else program.ref_of(argument)
+        return (
+            self._t.value(argument) if operand.is_scalar and not operand.shape else program.ref_of(argument)
+        )
 
     def launch(self) -> list[Item]:
         """Declares the kernel, calls it, and gives its results."""
@@ -162,10 +180,18 @@ class Kernel:
         symbols = (*(operand.storage for operand in passed), *scratch, *(axis.symbol for axis in self.axes))
         annotation = self.annotation or spell_grid(self.axes, parallel, t.origin)
         declaration = Statement("kernel {}", (self._symbol,), self._place, self._body, declares=symbols)
-        t.module.declare(self._symbol, dataclasses.replace(declaration, operands=operands, annotation=annotation))
+        t.module.declare(
+            self._symbol, dataclasses.replace(declaration, operands=operands, annotation=annotation)
+        )
 
         arguments = {operand: self._argument(operand) for operand in passed}
         parts: list[Part] = [argument.node for argument in arguments.values()]
-        written = [a.storage for o, a in arguments.items() if isinstance(a, Ref) and o.role(self.axes).endswith("out")]
+        written = [
+            a.storage
+            for o, a in arguments.items()
+            if isinstance(a, Ref) and o.role(self.axes).endswith("out")
+        ]
         t.statement("{}({});", self._symbol, listed(parts), writes=tuple(written))
-        return [Stored(ref) for operand, ref in arguments.items() if operand.is_result and isinstance(ref, Ref)]
+        return [
+            Stored(ref) for operand, ref in arguments.items() if operand.is_result and isinstance(ref, Ref)
+        ]

@@ -44,9 +44,14 @@ def _plan_reshape(old: Shape, new: Shape) -> _Plan:
     """Leading axes that are equal follow the grid, and so do the first that differ, by a common divisor."""
     layouts: list[Layout] = [[(None, 1)] * len(shape) for shape in (old, new)]
     units = []
-    for a, b in zip(*([axis for axis, size in enumerate(shape) if size != 1] for shape in (old, new)), strict=False):
+    for a, b in zip(
+        *([axis for axis, size in enumerate(shape) if size != 1] for shape in (old, new)), strict=False
+    ):
         units.append(math.gcd(old[a], new[b]))
-        layouts[0][a], layouts[1][b] = (len(units) - 1, old[a] // units[-1]), (len(units) - 1, new[b] // units[-1])
+        layouts[0][a], layouts[1][b] = (
+            (len(units) - 1, old[a] // units[-1]),
+            (len(units) - 1, new[b] // units[-1]),
+        )
         if old[a] != new[b]:
             break
     return _Plan(units, layouts)
@@ -59,7 +64,10 @@ def _plan(op: Operation, shapes: Sequence[Shape]) -> _Plan | None:
         return _plan_reshape(shapes[0], result)
     if op.name in ELEMENTWISE or op.name == "broadcast_in_dim":
         targets = op.params.get("broadcast_dimensions", axes)
-        mapped = [[axis if size == result[axis] else None for axis, size in zip(targets, shape, strict=False)] for shape in shapes]
+        mapped = [
+            [axis if size == result[axis] else None for axis, size in zip(targets, shape, strict=False)]
+            for shape in shapes
+        ]
     elif op.name == "transpose":
         mapped = [[op.params["permutation"].index(axis) for axis in axes]]
     elif op.name in REDUCTIONS or op.name in ("argmax", "argmin"):
@@ -71,36 +79,52 @@ def _plan(op: Operation, shapes: Sequence[Shape]) -> _Plan | None:
 
 
 def _block_shape(shape: Shape, layout: Layout, units: Sequence[int]) -> Shape:
-    return tuple(size if axis is None else units[axis] * scale for size, (axis, scale) in zip(shape, layout, strict=True))
+    return tuple(
+        size if axis is None else units[axis] * scale
+        for size, (axis, scale) in zip(shape, layout, strict=True)
+    )
 
 
 def _choose_units(plan: _Plan, shapes: Sequence[Shape]) -> list[int]:
     """Halves the block from the first axis on, keeping to the sizes that a TPU's tiles allow."""
     steps = [1] * len(plan.units)
     for layout in plan.layouts:
-        for (axis, scale), multiple in zip(reversed(layout), (1024,) if len(layout) == 1 else (128, 8), strict=False):
+        for (axis, scale), multiple in zip(
+            reversed(layout), (1024,) if len(layout) == 1 else (128, 8), strict=False
+        ):
             if axis is not None:
                 steps[axis] = max(steps[axis], multiple // math.gcd(scale, multiple))
     units = list(plan.units)
     for axis, step in enumerate(steps):
         while units[axis] > step and _BLOCK < max(
-            math.prod(_block_shape(shape, layout, units)) for shape, layout in zip(shapes, plan.layouts, strict=True)
+            math.prod(_block_shape(shape, layout, units))
+            for shape, layout in zip(shapes, plan.layouts, strict=True)
         ):
             units[axis] = -(-units[axis] // (2 * step)) * step
     return units
 
 
-def _in_blocks(t: Translator, op: Operation, operands: Sequence[Item], shapes: Sequence[Shape], plan: _Plan) -> list[Item]:
+def _in_blocks(
+    t: Translator, op: Operation, operands: Sequence[Item], shapes: Sequence[Shape], plan: _Plan
+) -> list[Item]:
     units = _choose_units(plan, [*shapes, op.shape])
     counts = [-(-total // unit) for total, unit in zip(plan.units, units, strict=True)]
-    axes = {i: Axis(Symbol(name), literal(n)) for (i, n), name in zip(enumerate(counts), itertools.cycle("ijklmn"), strict=False) if n > 1}
+    axes = {
+        i: Axis(Symbol(name), literal(n))
+        for (i, n), name in zip(enumerate(counts), itertools.cycle("ijklmn"), strict=False)
+        if n > 1
+    }
     header: list[Statement] = []
     symbols: list[Symbol] = [axis.symbol for axis in axes.values()]
 
     def bind(role: str, ref: Ref, layout: Layout) -> Ref:
-        block = Storage(f"{ref.storage.name}_block", shape=_block_shape(ref.shape, layout, units), dtype=ref.dtype)
+        block = Storage(
+            f"{ref.storage.name}_block", shape=_block_shape(ref.shape, layout, units), dtype=ref.dtype
+        )
         index: list[Part] = [axes[axis].symbol if axis in axes else "0" for axis, _ in layout]
-        template = f"{role} {{}} = {{}}" + f" @block({elements.spell_shape(block.shape)}, [{{}}])" * bool(layout)
+        template = f"{role} {{}} = {{}}" + f" @block({elements.spell_shape(block.shape)}, [{{}}])" * bool(
+            layout
+        )
         header.append(Statement(template, (block, ref.node, listed(index))))
         symbols.append(block)
         return block.ref()
@@ -116,7 +140,14 @@ def _in_blocks(t: Translator, op: Operation, operands: Sequence[Item], shapes: S
     with t.in_kernel(body, Grid([], [], {})):
         t.store(block, t.value(t.operate(dataclasses.replace(op, block_shape=block.shape), seen)[0]))
     annotation = spell_grid(list(axes.values()), len(axes), None)
-    t.statement("kernel", body=body, declares=tuple(symbols), writes=(result.storage,), operands=header, annotation=annotation)
+    t.statement(
+        "kernel",
+        body=body,
+        declares=tuple(symbols),
+        writes=(result.storage,),
+        operands=header,
+        annotation=annotation,
+    )
     return [Stored(result)]
 
 
@@ -127,7 +158,11 @@ def _slice(t: Translator, op: Operation, x: Item) -> Ref | None:
 def _reshape(t: Translator, op: Operation, x: Item) -> Ref | None:
     view = t.reshape_ref(t.program.ref_of(x), op.shape)
     is_same = math.prod(op.shape) == math.prod(op.operand_types[0].shape)
-    return view if view.is_view and is_same and (op.name != "reshape" or op.params["dimensions"] is None) else None
+    return (
+        view
+        if view.is_view and is_same and (op.name != "reshape" or op.params["dimensions"] is None)
+        else None
+    )
 
 
 def _dynamic_slice(t: Translator, op: Operation, x: Item, *starts: Item) -> Ref | None:
@@ -137,7 +172,9 @@ def _dynamic_slice(t: Translator, op: Operation, x: Item, *starts: Item) -> Ref 
 
 def _dynamic_update_slice(t: Translator, op: Operation, x: Item, update: Item, *starts: Item) -> Ref | None:
     result, sizes = t.program.copy_of(x, "t"), op.operand_types[1].shape
-    t.program.write(t.index(result, clamped_windows(t, op.shape, sizes, [t.value(start) for start in starts])), update)
+    t.program.write(
+        t.index(result, clamped_windows(t, op.shape, sizes, [t.value(start) for start in starts])), update
+    )
     return result
 
 
@@ -146,7 +183,10 @@ def _pad(t: Translator, op: Operation, x: Item, filler: Item) -> Ref | None:
     if any(low < 0 or high < 0 for low, high, _ in widths):
         return None
     result = t.program.copy_of(t.value(filler).broadcast(op.shape), "t")
-    places = [window(int(low), size, int(interior) + 1) for (low, _, interior), size in zip(widths, sizes, strict=True)]
+    places = [
+        window(int(low), size, int(interior) + 1)
+        for (low, _, interior), size in zip(widths, sizes, strict=True)
+    ]
     t.program.write(t.index(result, places), x)
     return result
 
@@ -157,7 +197,9 @@ def _join(t: Translator, op: Operation, *pieces: Item) -> Ref | None:
     for piece, type_ in zip(pieces, op.operand_types, strict=True):
         size = 1 if op.name == "stack" else type_.shape[axis]
         place = window(start, size)
-        t.program.write(t.index(result, along(op.shape, axis, place.start if op.name == "stack" else place)), piece)
+        t.program.write(
+            t.index(result, along(op.shape, axis, place.start if op.name == "stack" else place)), piece
+        )
         start += size
     return result
 
@@ -188,7 +230,11 @@ def operate(t: Translator, op: Operation, operands: Sequence[Item]) -> list[Item
     types = (*op.operand_types, *op.result_types)
     if len(op.result_types) != 1 or max(math.prod(type_.shape) for type_ in types) <= _LARGE:
         return None
-    if op.name in ("get", "swap") and isinstance(operands[0], Ref) and len(operands) == 1 + (op.name == "swap"):
+    if (
+        op.name in ("get", "swap")
+        and isinstance(operands[0], Ref)
+        and len(operands) == 1 + (op.name == "swap")
+    ):
         view = resolve(t, operands[0], op.params["tree"].unflatten([]))
         return _access(t, op, view, *operands[1:]) if view.is_view else None
     if any(is_ref(type_) or jax_internals.is_key(type_.dtype) for type_ in types):

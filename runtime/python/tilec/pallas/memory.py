@@ -121,7 +121,9 @@ def bitcast_last_axis(b: Builder, x: Value, dtype: DType) -> Value:
     joined = None
     for i in range(x.shape[-1]):
         piece = b.cast(subscripts.select(b, bits, subscripts.along(x.shape, x.rank - 1, literal(i))), target)
-        joined = piece if joined is None else b.binary("|", joined, b.binary("<<", piece, i * source.itemsize * 8))
+        joined = (
+            piece if joined is None else b.binary("|", joined, b.binary("<<", piece, i * source.itemsize * 8))
+        )
     assert joined is not None
     return b.bitcast(joined, dtype)
 
@@ -152,7 +154,9 @@ class MemoryBuilder(Builder):
     def declare(self, storage: Storage) -> Ref:
         """Makes it local scratch."""
         space = storage.spell_space()
-        self.statement(f"scratch {{}}: {storage.spell_type()}{space};", storage, declares=(storage,), is_optional=True)
+        self.statement(
+            f"scratch {{}}: {storage.spell_type()}{space};", storage, declares=(storage,), is_optional=True
+        )
         return storage.ref()
 
     def scratch(self, name: str, shape: Shape, dtype: DType) -> Ref:
@@ -174,13 +178,17 @@ class MemoryBuilder(Builder):
 
     def index(self, ref: Ref, items: Sequence[Subscript]) -> Ref:
         shape = subscripts.shape_after(items)
-        if shape == ref.shape and all(isinstance(i, Window) and i.covers(n) for i, n in zip(items, shape, strict=True)):
+        if shape == ref.shape and all(
+            isinstance(i, Window) and i.covers(n) for i, n in zip(items, shape, strict=True)
+        ):
             return ref
         if not ref.is_view:
             return ref.then("index", items, shape)
         is_gather = subscripts.gathers(items)
         if ref.storage.is_collapsed:
-            keeps_lanes = bool(ref.shape) and isinstance(items[-1], Window) and items[-1].covers(ref.shape[-1])
+            keeps_lanes = (
+                bool(ref.shape) and isinstance(items[-1], Window) and items[-1].covers(ref.shape[-1])
+            )
             ref.storage.must_not_collapse |= is_gather or not keeps_lanes
         node = subscripts.spell(self, ref.node, ref.shape, items)
         return Ref(ref.storage, node, shape, shape, ref.dtype, gathered=(ref, items) if is_gather else None)
@@ -230,13 +238,17 @@ class MemoryBuilder(Builder):
             for step in ref.pending[: -1 if mask else None]:
                 value = self._apply(value, step)
             if mask and ref.pending[-1].kind == "index":
-                return self.load(self.index(self.scratch_with("held", value), ref.pending[-1].argument), mask, other)
+                return self.load(
+                    self.index(self.scratch_with("held", value), ref.pending[-1].argument), mask, other
+                )
             return self.where(mask, self._apply(value, ref.pending[-1]), other or 0) if mask else value
         self.note(ref, reads=True)
         storage.is_direct = True
         if mask is None:
             held = (*ref.shape[:-1], 1) if storage.is_collapsed and ref.shape else ref.shape
-            value = self.expression(ref.node.template, *ref.node.parts, shape=held, dtype=ref.dtype, reads=storage)
+            value = self.expression(
+                ref.node.template, *ref.node.parts, shape=held, dtype=ref.dtype, reads=storage
+            )
             return value.broadcast(ref.shape)
         storage.must_not_collapse = True
         parts = [ref.node, mask.node, *([other.node] if other else [])]
@@ -282,9 +294,13 @@ class MemoryBuilder(Builder):
         view, items = ref.gathered
         count, step = math.prod(ref.shape), Symbol("n")
         tiles = [updates, mask or literal(True, elements.BOOL), *subscripts.as_tiles(self, items)]
-        flat = [self.reshape(tile.broadcast(ref.shape), (count,)) for tile in tiles if isinstance(tile, Value)]
+        flat = [
+            self.reshape(tile.broadcast(ref.shape), (count,)) for tile in tiles if isinstance(tile, Value)
+        ]
         with self.inside(Block()) as body:
-            update, is_wanted, *position = (subscripts.select(self, tile, [named_scalar(step)]) for tile in flat)
+            update, is_wanted, *position = (
+                subscripts.select(self, tile, [named_scalar(step)]) for tile in flat
+            )
             element, guard = self.index(view, position), mask and is_wanted
             self.store(element, self.binary(operator, self.load(element, guard), update), guard)
         self.statement(f"for {{}} in 0..{count}", step, body=body, repeats=True, declares=(step,))
@@ -301,7 +317,11 @@ class MemoryBuilder(Builder):
 
     def variable(self, name: str, initial: Value) -> Storage:
         made = Storage(name, is_variable=True, shape=initial.shape, dtype=initial.dtype)
-        is_plain = initial.literal is not None and not initial.shape and initial.dtype in (elements.I32, elements.F32)
+        is_plain = (
+            initial.literal is not None
+            and not initial.shape
+            and initial.dtype in (elements.I32, elements.F32)
+        )
         self.statement("var {} = {};", made, initial.node if is_plain else whole(initial), declares=(made,))
         return made
 

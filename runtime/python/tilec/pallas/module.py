@@ -17,7 +17,9 @@ from .syntax import Statement, Symbol
 def _prelude() -> dict[str, str]:
     """Each fn of prelude.tile with its comment, in order."""
     text = importlib.resources.files(__package__).joinpath("prelude.tile").read_text(encoding="utf-8")
-    found = [(re.search(r"^fn (\w+)", paragraph, re.MULTILINE), paragraph) for paragraph in text.split("\n\n")]
+    found = [
+        (re.search(r"^fn (\w+)", paragraph, re.MULTILINE), paragraph) for paragraph in text.split("\n\n")
+    ]
     return {name[1]: paragraph.strip() for name, paragraph in found if name}
 
 

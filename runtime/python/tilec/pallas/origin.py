@@ -79,7 +79,9 @@ def _destinations(path: str) -> dict[tuple[int, int], tuple[str | None, ...] | N
         elif isinstance(node, ast.Assign):
             names = _target_names(node.targets[0])
             if isinstance(node.value, ast.Tuple) and len(node.value.elts) == len(names):
-                found |= {_position(item)[2:]: (name,) for item, name in zip(node.value.elts, names, strict=True)}
+                found |= {
+                    _position(item)[2:]: (name,) for item, name in zip(node.value.elts, names, strict=True)
+                }
             else:
                 found[_position(node.value)[2:]] = names
     return found

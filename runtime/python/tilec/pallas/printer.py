@@ -97,7 +97,9 @@ class _Survey:
         start = self._starts[node]
         end = max([position, *(self._ends[loop] for loop in loops if self._starts[loop] > start)])
         causes = [node.reads] if node.reads.is_variable else [node.reads, None]
-        return all(bisect.bisect(self._writes[c], start) == bisect.bisect_left(self._writes[c], end) for c in causes)
+        return all(
+            bisect.bisect(self._writes[c], start) == bisect.bisect_left(self._writes[c], end) for c in causes
+        )
 
     def _visit_node(self, node: Node, block: Block, loops: tuple[Statement, ...]) -> None:
         uses = self._uses[node]
@@ -107,7 +109,11 @@ class _Survey:
         is_bare_name = node.template == "{}" and isinstance(node.parts[0], Symbol)
         is_used_once = len(uses) == 1 and uses[0][1] is block
         is_anonymous = node.name is None or (node.reads is not None and node.reads.name == node.name)
-        if is_anonymous and (is_bare_name or is_used_once) and all(self._is_unchanged(node, u[0], u[2]) for u in uses):
+        if (
+            is_anonymous
+            and (is_bare_name or is_used_once)
+            and all(self._is_unchanged(node, u[0], u[2]) for u in uses)
+        ):
             self.nested.add(node)
         self._use(node.parts, uses[0] if node in self.nested else (self._starts[node], block, loops))
 
@@ -123,7 +129,11 @@ class _Survey:
                 else:
                     self._visit(item, inner, inner_loops)
         has_contents = any(item in self.kept for inner in blocks for item in inner.items)
-        if statement.is_optional and not has_contents and (blocks or self.symbols.isdisjoint(statement.declares)):
+        if (
+            statement.is_optional
+            and not has_contents
+            and (blocks or self.symbols.isdisjoint(statement.declares))
+        ):
             return
         self.kept.add(statement)
         self._use(_all_parts(statement), (self._starts[statement], block, loops))
@@ -180,7 +190,9 @@ class Printer:
         if node in self._survey.nested and len(text.text) <= _LONGEST_NESTED:
             self._texts[node] = text
         else:
-            self._lines.append(Line(f"{indent}let {self._declare(node, node.name, scope)} = {text};", node.origin))
+            self._lines.append(
+                Line(f"{indent}let {self._declare(node, node.name, scope)} = {text};", node.origin)
+            )
 
     def _simple(self, statement: Statement) -> str:
         """Writes `a = a + b;` as `a += b;`."""
@@ -194,7 +206,9 @@ class Printer:
 
     def _heading(self, statement: Statement, indent: str) -> None:
         if statement.annotation:
-            self._lines.append(Line(indent + self._expand(statement.annotation).text, statement.annotation.origin))
+            self._lines.append(
+                Line(indent + self._expand(statement.annotation).text, statement.annotation.origin)
+            )
         start = indent + self._expand(statement).text
         if statement.operands is None:
             self._lines.append(Line(f"{start} {{", statement.origin))

@@ -133,7 +133,12 @@ class Program:
         for item, result_name in zip(results, names, strict=True):
             outputs.append(self._output(item, result_name, outputs))
         groups = {"in": self._inputs, "out": outputs}
-        operands = [Statement(f"{role} {{}}: {s.spell_type()}", (s,)) for role, group in groups.items() for s in group]
+        operands = [
+            Statement(f"{role} {{}}: {s.spell_type()}", (s,)) for role, group in groups.items() for s in group
+        ]
         symbol, declared = Symbol(name), (*self._inputs, *outputs)
-        self._t.module.declare(symbol, Statement("program {}", (symbol,), place, self._body, declares=declared, operands=operands))
+        self._t.module.declare(
+            symbol,
+            Statement("program {}", (symbol,), place, self._body, declares=declared, operands=operands),
+        )
         return self._t.module.lines()

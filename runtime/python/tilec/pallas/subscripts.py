@@ -131,7 +131,9 @@ def select(b: Builder, x: Value, subscripts: Sequence[Subscript]) -> Value:
             for item, held, size in zip(subscripts, x.padded, x.shape, strict=True)
         ]
         x = x.compact()
-    if all(isinstance(item, Window) and item.covers(size) for item, size in zip(subscripts, x.shape, strict=True)):
+    if all(
+        isinstance(item, Window) and item.covers(size) for item, size in zip(subscripts, x.shape, strict=True)
+    ):
         return x.broadcast(shape)
     node = spell(b, whole(x), x.shape, subscripts)
     value = b.moved(x, node.template, *node.parts, shape=shape_after(subscripts)).broadcast(shape)

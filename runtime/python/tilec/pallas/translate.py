@@ -41,7 +41,11 @@ class Operation:
     @property
     def dtype(self) -> DType:
         dtype = self.result_types[0].dtype
-        return elements.widened(dtype) if elements.is_narrow(dtype) and not RULES[self.name].moves else self.stored
+        return (
+            elements.widened(dtype)
+            if elements.is_narrow(dtype) and not RULES[self.name].moves
+            else self.stored
+        )
 
     @property
     def stored(self) -> DType:
@@ -101,7 +105,9 @@ def _live(jaxpr: Any, results: Sequence[Any]) -> tuple[list[Any], set[Any]]:
     needed, equations = set(variables(results)), []
     for equation in reversed(jaxpr.eqns):
         touches_refs = any(is_ref(atom.aval) for atom in equation.invars)
-        has_effect = equation.primitive.name != "get" and (equation.effects or touches_refs or not equation.outvars)
+        has_effect = equation.primitive.name != "get" and (
+            equation.effects or touches_refs or not equation.outvars
+        )
         if has_effect or not needed.isdisjoint(equation.outvars):
             equations.append(equation)
             needed.update(variables(equation.invars))
@@ -130,7 +136,9 @@ class Translator(MemoryBuilder):
         return self.grid is None
 
     @contextlib.contextmanager
-    def in_kernel(self, block: Block, grid: Grid, conditions: tuple[Value | None, ...] = ()) -> Iterator[None]:
+    def in_kernel(
+        self, block: Block, grid: Grid, conditions: tuple[Value | None, ...] = ()
+    ) -> Iterator[None]:
         outer = self.grid, self.conditions, self._keeps_origin
         self.grid, self.conditions, self._keeps_origin = grid, conditions, False
         try:
@@ -167,20 +175,30 @@ class Translator(MemoryBuilder):
         elements.stored(aval.dtype)
         return self.program.constant(np.asarray(array).astype(aval.dtype))
 
-    def evaluate(self, jaxpr: Any, arguments: Sequence[Item], is_needed: Sequence[bool] | None = None) -> list[Item]:
+    def evaluate(
+        self, jaxpr: Any, arguments: Sequence[Item], is_needed: Sequence[bool] | None = None
+    ) -> list[Item]:
         """An open jaxpr takes its consts first among the arguments. A result that is not needed is unspecified."""
         consts = zip(getattr(jaxpr, "consts", ()), getattr(jaxpr, "jaxpr", jaxpr).constvars, strict=False)
         arguments = [*(self.from_array(const, var.aval) for const, var in consts), *arguments]
         jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
         bound = dict(zip([*jaxpr.constvars, *jaxpr.invars], arguments, strict=True))
         wanted = is_needed or [True] * len(jaxpr.outvars)
-        equations, needed = _live(jaxpr, [atom for atom, keep in zip(jaxpr.outvars, wanted, strict=True) if keep])
+        equations, needed = _live(
+            jaxpr, [atom for atom, keep in zip(jaxpr.outvars, wanted, strict=True) if keep]
+        )
 
         def read(atom: Any) -> Item:
-            return self.from_array(atom.val, atom.aval) if isinstance(atom, jax_internals.Literal) else bound[atom]
+            return (
+                self.from_array(atom.val, atom.aval)
+                if isinstance(atom, jax_internals.Literal)
+                else bound[atom]
+            )
 
         outer = self.origin
-        origins: list[Origin | None] = [None if self._keeps_origin else origin.of_equation(e) for e in equations]
+        origins: list[Origin | None] = [
+            None if self._keeps_origin else origin.of_equation(e) for e in equations
+        ]
         for equation, here, following in zip(equations, origins, [*origins[1:], None], strict=False):
             self.origin = here or outer
             try:
@@ -193,7 +211,9 @@ class Translator(MemoryBuilder):
         self.origin = outer
         return [read(atom) if keep else literal(0) for atom, keep in zip(jaxpr.outvars, wanted, strict=True)]
 
-    def evaluate_in_place(self, jaxpr: Any, arguments: Sequence[Item], is_needed: Sequence[bool] | None = None) -> list[Item]:
+    def evaluate_in_place(
+        self, jaxpr: Any, arguments: Sequence[Item], is_needed: Sequence[bool] | None = None
+    ) -> list[Item]:
         """For code that is not the user's: all of it is put down to the current Python line."""
         outer, self._keeps_origin = self._keeps_origin, True
         try:
@@ -201,7 +221,9 @@ class Translator(MemoryBuilder):
         finally:
             self._keeps_origin = outer
 
-    def call(self, function: Callable[..., Any], types: Sequence[Any], arguments: Sequence[Item]) -> list[Item]:
+    def call(
+        self, function: Callable[..., Any], types: Sequence[Any], arguments: Sequence[Item]
+    ) -> list[Item]:
         """Imports a function of JAX's own, on arrays of the types given."""
         examples = [jax.ShapeDtypeStruct(type_.shape, type_.dtype) for type_ in types]
         return self.evaluate_in_place(jax.make_jaxpr(function)(*examples), arguments)
@@ -217,7 +239,9 @@ class Translator(MemoryBuilder):
         )
         if operation.name not in RULES:
             raise Refusal("this primitive has no translation")
-        if RULES[operation.name].takes_items or any(map(is_ref, operation.operand_types + operation.result_types)):
+        if RULES[operation.name].takes_items or any(
+            map(is_ref, operation.operand_types + operation.result_types)
+        ):
             pass
         elif operation.result_types and not any(math.prod(type_.shape) for type_ in operation.result_types):
             return [literal(0, dtype, shape) for shape, dtype in map(elements.layout, operation.result_types)]
@@ -232,14 +256,24 @@ class Translator(MemoryBuilder):
         if not found.takes_items:
             given = [item if isinstance(item, Ref) else self.value(item) for item in operands]
         if not found.moves:
-            given = [narrow.widen(self, x, type_.dtype) for x, type_ in zip(given, operation.operand_types, strict=True)]
+            given = [
+                narrow.widen(self, x, type_.dtype)
+                for x, type_ in zip(given, operation.operand_types, strict=True)
+            ]
         made = found.function(self, operation, *given)
         results = [] if made is None else list(made) if isinstance(made, list | tuple) else [made]
         if not found.moves:
-            results = [narrow.narrow(self, x, type_.dtype) for x, type_ in zip(results, operation.result_types, strict=True)]
-        for result, type_, is_needed in zip(results, operation.result_types, operation.is_needed, strict=True):
+            results = [
+                narrow.narrow(self, x, type_.dtype)
+                for x, type_ in zip(results, operation.result_types, strict=True)
+            ]
+        for result, type_, is_needed in zip(
+            results, operation.result_types, operation.is_needed, strict=True
+        ):
             if isinstance(result, Value) and is_needed:
                 shape, dtype = elements.layout(type_)
                 wanted = shape if operation.block_shape is None else operation.block_shape, dtype
-                assert (result.shape, result.dtype) == wanted, f"{operation.name} gave {result.dtype}{result.shape} for {type_}"
+                assert (result.shape, result.dtype) == wanted, (
+                    f"{operation.name} gave {result.dtype}{result.shape} for {type_}"
+                )
         return results

@@ -164,7 +164,9 @@ class Builder:
         self.block.items.append(made)
         return made
 
-    def expression(self, template: str, *parts: Part, shape: Sequence[int], dtype: DType, **details: Any) -> Value:
+    def expression(
+        self, template: str, *parts: Part, shape: Sequence[int], dtype: DType, **details: Any
+    ) -> Value:
         node = Node(template, parts, block=self.block, origin=self.origin, **details)
         self.block.items.append(node)
         return Value(node, tuple(shape), dtype, tuple(shape))
@@ -202,9 +204,13 @@ class Builder:
         precedence = _PRECEDENCES[operation]
         dtype = BOOL if precedence == Precedence.COMPARISON else a.dtype
         # Operators on bits are bracketed more than the grammar asks, for the reader.
-        sides = {Precedence.COMPARISON: (3, 3), Precedence.BITS: (4, 4)}.get(precedence, (precedence, precedence + 1))
+        sides = {Precedence.COMPARISON: (3, 3), Precedence.BITS: (4, 4)}.get(
+            precedence, (precedence, precedence + 1)
+        )
         template = f"{{:{sides[0]:d}}} {operation} {{:{sides[1]:d}}}"
-        return self._elementwise(template, _alike([a, b]), [a, b], dtype, bounds, (operation, a, b), precedence)
+        return self._elementwise(
+            template, _alike([a, b]), [a, b], dtype, bounds, (operation, a, b), precedence
+        )
 
     def builtin(self, name: str, *operands: Operand, dtype: DType | None = None) -> Value:
         """An elementwise builtin."""
@@ -215,14 +221,22 @@ class Builder:
         """An elementwise fn of the prelude. Python numbers stay weak, and a string names a type."""
         values = [operand for operand in operands if isinstance(operand, Value)]
         parts = [typed(operand) if isinstance(operand, Value) else str(operand) for operand in operands]
-        return self._elementwise("{}({})", [self.module.function(name), listed(parts)], values, dtype or values[0].dtype)
+        return self._elementwise(
+            "{}({})", [self.module.function(name), listed(parts)], values, dtype or values[0].dtype
+        )
 
     def where(self, condition: Value, then: Operand, otherwise: Operand) -> Value:
         a, b = _unify([then, otherwise])
         if condition.literal is not None:
-            return (a if condition.literal else b).broadcast(np.broadcast_shapes(condition.shape, a.shape, b.shape))
-        bounds = (min(a.bounds[0], b.bounds[0]), max(a.bounds[1], b.bounds[1])) if a.bounds and b.bounds else None
-        return self._elementwise("where({}, {}, {})", [condition.node, *_alike([a, b])], [condition, a, b], a.dtype, bounds)
+            return (a if condition.literal else b).broadcast(
+                np.broadcast_shapes(condition.shape, a.shape, b.shape)
+            )
+        bounds = (
+            (min(a.bounds[0], b.bounds[0]), max(a.bounds[1], b.bounds[1])) if a.bounds and b.bounds else None
+        )
+        return self._elementwise(
+            "where({}, {}, {})", [condition.node, *_alike([a, b])], [condition, a, b], a.dtype, bounds
+        )
 
     def clip(self, x: Value, low: int, high: int) -> Value:
         """An integer index, as an i32 from `low` to `high`."""
@@ -230,7 +244,9 @@ class Builder:
         if not x.within(low, high):
             limits = max(low, least), min(high, most)
             start, stop = (min(max(end, limits[0]), limits[1]) for end in x.bounds or limits)
-            x = self._elementwise(f"clip({{}}, {limits[0]}, {limits[1]})", [typed(x)], [x], x.dtype, (start, stop))
+            x = self._elementwise(
+                f"clip({{}}, {limits[0]}, {limits[1]})", [typed(x)], [x], x.dtype, (start, stop)
+            )
         return self.cast(x, I32)
 
     def cast(self, x: Value, dtype: DType) -> Value:
@@ -262,7 +278,9 @@ class Builder:
 
     def moved(self, x: Value, template: str, *parts: Part, shape: Sequence[int]) -> Value:
         """An expression whose elements are all elements of `x`."""
-        return dataclasses.replace(self.expression(template, *parts, shape=shape, dtype=x.dtype), bounds=x.bounds)
+        return dataclasses.replace(
+            self.expression(template, *parts, shape=shape, dtype=x.dtype), bounds=x.bounds
+        )
 
     def expand(self, x: Value, axes: Sequence[int], shape: Sequence[int]) -> Value:
         """Broadcasts to `shape`, in which the value's axes have the ascending positions given."""
@@ -310,14 +328,18 @@ class Builder:
         pieces = [piece for piece in pieces if piece.shape[axis]]
         first = pieces[0]
         shape = [*first.shape[:axis], sum(piece.shape[axis] for piece in pieces), *first.shape[axis + 1 :]]
-        if len(pieces) == 1 or (first.padded[axis] == 1 and all(piece.node is first.node for piece in pieces)):
+        if len(pieces) == 1 or (
+            first.padded[axis] == 1 and all(piece.node is first.node for piece in pieces)
+        ):
             return first.broadcast(shape)
         items = listed([whole(piece) for piece in pieces])
         return self.expression(f"concat([{{}}], axis = {axis})", items, shape=shape, dtype=first.dtype)
 
     def reduce(self, name: str, x: Value, axes: Sequence[int], keepdims: bool = False) -> Value:
         axes = tuple(sorted(axes))
-        shape = [1 if axis in axes else size for axis, size in enumerate(x.shape) if keepdims or axis not in axes]
+        shape = [
+            1 if axis in axes else size for axis, size in enumerate(x.shape) if keepdims or axis not in axes
+        ]
         which = "" if len(axes) == x.rank else f", axis = {axes[0] if len(axes) == 1 else spell_shape(axes)}"
         is_small = name in ("sum", "prod") and not elements.is_float(x.dtype) and x.dtype.itemsize < 4
         dtype = I32 if is_small or name.startswith("arg") else x.dtype

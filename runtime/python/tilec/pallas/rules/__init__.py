@@ -1,6 +1,18 @@
 """The rules for JAX's primitives, a file for each family. Importing them registers them."""
 
-from . import calls, control, copies, elementwise, indexing, launch, pipeline, random, reductions, refs, shapes
+from . import (
+    calls,
+    control,
+    copies,
+    elementwise,
+    indexing,
+    launch,
+    pipeline,
+    random,
+    reductions,
+    refs,
+    shapes,
+)
 
 __all__ = [
     "calls",

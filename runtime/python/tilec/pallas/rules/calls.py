@@ -85,7 +85,9 @@ def debug_print(t: Translator, op: Operation, *values: Value) -> None:
     for text, field, _, _ in string.Formatter().parse(op.params["fmt"]):
         pieces += [text.strip()] if text.strip() else []
         if field is not None:
-            pieces.append(string.Formatter().get_field(field, positional, named)[0] if field else next(following))
+            pieces.append(
+                string.Formatter().get_field(field, positional, named)[0] if field else next(following)
+            )
     if not all(isinstance(piece, str | Value) for piece in pieces):
         raise Refusal("only arrays can be printed")
     t.print_line(pieces)

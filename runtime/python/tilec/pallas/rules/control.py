@@ -27,7 +27,11 @@ class _Variables:
         if t.is_in_program:
             return t.program.copy_of(initial, name)
         value = t.value(initial)
-        return (t.variable(name, value) if math.prod(value.shape) else t.scratch(name, value.shape, value.dtype).storage).ref()
+        return (
+            t.variable(name, value)
+            if math.prod(value.shape)
+            else t.scratch(name, value.shape, value.dtype).storage
+        ).ref()
 
     def read(self) -> list[Item]:
         return [Stored(ref) if self._t.is_in_program else self._t.load(ref) for ref in self._refs]
@@ -40,7 +44,10 @@ class _Variables:
                 t.store(ref, value)
             return
         items = [t.program.reach(item) if isinstance(item, Value) else item for item in items]
-        items = [Stored(t.program.copy_of(i, "old")) if isinstance(i, Stored) and i.ref.storage in own else i for i in items]
+        items = [
+            Stored(t.program.copy_of(i, "old")) if isinstance(i, Stored) and i.ref.storage in own else i
+            for i in items
+        ]
         for ref, item in zip(self._refs, items, strict=True):
             t.program.write(ref, item)
 
@@ -57,7 +64,9 @@ def _branch(t: Translator, index: Value, branches: Sequence[Any], run: Any) -> N
         return
     is_truth = len(branches) == 2 and index.made[:1] == ("cast",) and index.made[1].dtype == BOOL
     last = len(branches) - 1
-    condition = index.made[1] if is_truth else t.binary("|", t.binary(">=", index, last), t.binary("<", index, 0))
+    condition = (
+        index.made[1] if is_truth else t.binary("|", t.binary(">=", index, last), t.binary("<", index, 0))
+    )
     with t.under(condition) as then:
         run(branches[-1])
     with t.under(None) as otherwise:
@@ -69,10 +78,14 @@ def _branch(t: Translator, index: Value, branches: Sequence[Any], run: Any) -> N
 def cond(t: Translator, op: Operation, which: Item, *operands: Item) -> list[Item]:
     index, branches = t.value(which), op.params["branches"]
     if index.literal is not None:
-        return t.evaluate(branches[index.literal if 0 <= index.literal < len(branches) else -1], operands, op.is_needed)
+        return t.evaluate(
+            branches[index.literal if 0 <= index.literal < len(branches) else -1], operands, op.is_needed
+        )
     wanted = [i for i, is_needed in enumerate(op.is_needed) if is_needed]
     names = _result_names(t, len(op.is_needed))
-    zeros = [literal(0, dtype, shape) for shape, dtype in (elements.layout(op.result_types[i]) for i in wanted)]
+    zeros = [
+        literal(0, dtype, shape) for shape, dtype in (elements.layout(op.result_types[i]) for i in wanted)
+    ]
     results = _Variables(t, [names[i] or "chosen" for i in wanted], zeros)
 
     def run(branch: Any) -> None:
@@ -87,13 +100,17 @@ def cond(t: Translator, op: Operation, which: Item, *operands: Item) -> list[Ite
 class _Carry:
     """The state of a loop. Items that the body hands on unchanged need no variable, nor does a counter."""
 
-    def __init__(self, t: Translator, body: Any, first: int, initial: Sequence[Item], counter: int | None) -> None:
+    def __init__(
+        self, t: Translator, body: Any, first: int, initial: Sequence[Item], counter: int | None
+    ) -> None:
         self._initial, self._counter = list(initial), counter
         pairs = enumerate(zip(body.invars[first : first + len(initial)], body.outvars, strict=False))
         self._changing = [i for i, (given, made) in pairs if made is not given and i != counter]
         names = zip(_result_names(t, len(initial)), origin.argument_names(body)[first:], strict=False)
         chosen = [result or argument for result, argument in names]
-        self._variables = _Variables(t, [chosen[i] for i in self._changing], [initial[i] for i in self._changing])
+        self._variables = _Variables(
+            t, [chosen[i] for i in self._changing], [initial[i] for i in self._changing]
+        )
 
     def read(self, count: Value | None = None) -> list[Item]:
         current: dict[int | None, Any] = {self._counter: count}
@@ -157,10 +174,20 @@ def scan(t: Translator, op: Operation, *operands: Item) -> list[Item]:
     return [*carry.read(high), *(Stored(ref) if t.is_in_program else t.load(ref) for ref in outputs)]
 
 
-def _upper_bound(op: Operation, test_consts: Sequence[Item], initial: Sequence[Item]) -> tuple[int, Any] | None:
+def _upper_bound(
+    op: Operation, test_consts: Sequence[Item], initial: Sequence[Item]
+) -> tuple[int, Any] | None:
     """For a loop like fori_loop's: which item of the carry counts, and the Item or the atom that it counts to."""
-    test, body, first = op.params["cond_jaxpr"].jaxpr, op.params["body_jaxpr"].jaxpr, op.params["body_nconsts"]
-    if len(test.eqns) != 1 or test.eqns[0].primitive.name != "lt" or test.outvars[0] is not test.eqns[0].outvars[0]:
+    test, body, first = (
+        op.params["cond_jaxpr"].jaxpr,
+        op.params["body_jaxpr"].jaxpr,
+        op.params["body_nconsts"],
+    )
+    if (
+        len(test.eqns) != 1
+        or test.eqns[0].primitive.name != "lt"
+        or test.outvars[0] is not test.eqns[0].outvars[0]
+    ):
         return None
     places = {id(var): i - len(test_consts) for i, var in enumerate(test.invars)}
     counter, limit = (places.get(id(atom)) for atom in test.eqns[0].invars)
@@ -189,14 +216,20 @@ def _where_running(t: Translator, is_running: Item, new: Sequence[Item], old: Se
             return _where_running(t, is_running, new, old)
     mask = t.value(is_running)
     pairs = [(t.value(a), t.value(b)) for a, b in zip(new, old, strict=True)]
-    return [a if a.node is b.node else t.where(t.expand(mask, range(mask.rank), a.shape), a, b) for a, b in pairs]
+    return [
+        a if a.node is b.node else t.where(t.expand(mask, range(mask.rank), a.shape), a, b) for a, b in pairs
+    ]
 
 
 @rule("while", takes_items=True)
 def while_(t: Translator, op: Operation, *operands: Item) -> list[Item]:
     test, closed = op.params["cond_jaxpr"], op.params["body_jaxpr"]
     split, first = op.params["cond_nconsts"], op.params["body_nconsts"]
-    test_consts, consts, initial = operands[:split], operands[split : split + first], operands[split + first :]
+    test_consts, consts, initial = (
+        operands[:split],
+        operands[split : split + first],
+        operands[split + first :],
+    )
     counted = _upper_bound(op, test_consts, initial)
     carry = _Carry(t, closed.jaxpr, first, initial, counted[0] if counted else None)
     body: Block
@@ -205,7 +238,9 @@ def while_(t: Translator, op: Operation, *operands: Item) -> list[Item]:
         symbol, index = _loop_index(low, high)
         with t.under(None) as body:
             carry.assign(t.evaluate(closed, [*consts, *carry.read(index)]))
-        t.statement("for {} in {}..{}", symbol, low.node, high.node, body=body, repeats=True, declares=(symbol,))
+        t.statement(
+            "for {} in {}..{}", symbol, low.node, high.node, body=body, repeats=True, declares=(symbol,)
+        )
         return carry.read(t.binary("maximum", low, high))
 
     (is_running,) = t.evaluate(test, [*test_consts, *carry.read()])

@@ -15,7 +15,11 @@ from .refs import current_grid, resolve
 
 
 def _is_run_time_slice(index: Any) -> bool:
-    return isinstance(index, jax_internals.Slice) and isinstance(index.size, Value) and index.size.literal is None
+    return (
+        isinstance(index, jax_internals.Slice)
+        and isinstance(index.size, Value)
+        and index.size.literal is None
+    )
 
 
 def _run_time_slices(ref: Any) -> list[Any]:
@@ -44,9 +48,19 @@ def _copy(t: Translator, name: str, source: Any, destination: Any, semaphore: Re
         # A semaphore counts bytes, so a copy for each position has the same effect.
         offset = Symbol("row")
         with t.under(None) as body:
-            ends = [_narrowed(t, ref, slices[0], named_scalar(offset)) for ref, slices in zip((source, destination), sized, strict=True)]
+            ends = [
+                _narrowed(t, ref, slices[0], named_scalar(offset))
+                for ref, slices in zip((source, destination), sized, strict=True)
+            ]
             _copy(t, name, ends[0], ends[1], semaphore)
-        t.statement("for {} in 0..{}", offset, t.cast(sized[0][0].size, I32).node, body=body, repeats=True, declares=(offset,))
+        t.statement(
+            "for {} in 0..{}",
+            offset,
+            t.cast(sized[0][0].size, I32).node,
+            body=body,
+            repeats=True,
+            declares=(offset,),
+        )
         return
     source, destination = resolve(t, source), resolve(t, destination)
     if name == "copy_wait" and not source.is_view:
@@ -70,7 +84,9 @@ def copy(t: Translator, op: Operation, *leaves: Value | Ref) -> None:
         raise Refusal("there are no other devices to copy to")
     if op.params.get("add") or semaphore is None:
         raise Refusal("a copy must have a semaphore, and cannot add")
-    _copy(t, "copy_start" if op.name == "dma_start" else "copy_wait", source, destination, resolve(t, semaphore))
+    _copy(
+        t, "copy_start" if op.name == "dma_start" else "copy_wait", source, destination, resolve(t, semaphore)
+    )
 
 
 def _core(t: Translator, device: Any, core: Value | None) -> Value | None:

@@ -209,7 +209,9 @@ def reduce_precision(t: Translator, op: Operation, x: Value) -> Value:
     if dropped > 0:
         bits = t.bitcast(x, unsigned)
         half = t.binary("+", t.binary("&", t.binary(">>", bits, dropped), 1), 2 ** (dropped - 1) - 1)
-        result = t.bitcast(t.binary("<<", t.binary(">>", t.binary("+", bits, half), dropped), dropped), x.dtype)
+        result = t.bitcast(
+            t.binary("<<", t.binary(">>", t.binary("+", bits, half), dropped), dropped), x.dtype
+        )
     if op.params["exponent_bits"] < info.nexp:
         bias, size = 2 ** (op.params["exponent_bits"] - 1) - 1, t.builtin("abs", result)
         result = t.where(t.binary(">=", size, 2.0 ** (bias + 1)), t.binary("*", result, math.inf), result)

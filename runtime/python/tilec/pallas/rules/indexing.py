@@ -15,7 +15,10 @@ _COMBINERS = {"scatter-mul": "*", "scatter-min": "minimum", "scatter-max": "maxi
 
 def clamped_windows(t: Translator, shape: Shape, sizes: Shape, starts: Sequence[Value]) -> list[Subscript]:
     starts = [*starts, *[literal(0)] * (len(shape) - len(starts))]
-    return [Window(t.clip(at, 0, extent - size), size) for at, size, extent in zip(starts, sizes, shape, strict=True)]
+    return [
+        Window(t.clip(at, 0, extent - size), size)
+        for at, size, extent in zip(starts, sizes, shape, strict=True)
+    ]
 
 
 @rule("dynamic_slice", moves=True)
@@ -89,7 +92,9 @@ def scatter(t: Translator, op: Operation, x: Value, indices: Value, updates: Val
     dropped = (*numbers.inserted_window_dims, *numbers.operand_batching_dims)
     sizes = [1 if axis in dropped else next(windows) for axis in range(x.rank)]
     positions, is_inside = _positions(t, x.shape, indices, updates.shape, sizes, numbers)
-    mask = None if op.params["mode"].name == "CLIP" or is_inside.literal else is_inside.broadcast(updates.shape)
+    mask = (
+        None if op.params["mode"].name == "CLIP" or is_inside.literal else is_inside.broadcast(updates.shape)
+    )
     held = t.scratch_with("updated", x)
     if op.name == "scatter":
         t.store(t.index(held, positions), updates, mask)

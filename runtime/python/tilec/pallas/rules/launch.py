@@ -44,7 +44,10 @@ def _capture(kernel: Kernel, aval: Any, name: str | None, item: Item) -> Item:
 
 def _promised(op: Operation, mapping: Any) -> list[bool]:
     semantics = iter(getattr(op.params["compiler_params"], "dimension_semantics", None) or ())
-    kinds = ["parallel" if axis in mapping.vmapped_dims else next(semantics, None) for axis in range(len(mapping.grid))]
+    kinds = [
+        "parallel" if axis in mapping.vmapped_dims else next(semantics, None)
+        for axis in range(len(mapping.grid))
+    ]
     return [str(getattr(kind, "value", kind)).endswith("parallel") for kind in kinds]
 
 
@@ -59,7 +62,11 @@ def _grid_sizes(t: Translator, mapping: Any, bounds: Sequence[Item]) -> tuple[li
     """A size that is not known becomes a scalar operand."""
     sizes, operands, given = [], [], iter(bounds)
     for size in mapping.grid:
-        value = t.cast(t.value(next(given)), I32) if isinstance(size, jax_internals.DynamicGridDim) else literal(size)
+        value = (
+            t.cast(t.value(next(given)), I32)
+            if isinstance(size, jax_internals.DynamicGridDim)
+            else literal(size)
+        )
         if value.literal is None:
             operands.append(Operand(Storage("steps"), (), value, is_scalar=True))
             value = named_scalar(operands[-1].storage)
@@ -75,7 +82,9 @@ def pallas_call(t: Translator, op: Operation, *operands: Item) -> list[Item]:
     kernel = _start(t, op, jaxpr, blocks.make_axes(mapping, sizes))
     kernel.operands += size_operands
     kernel.promised = _promised(op, mapping)
-    seen = [_capture(kernel, var.aval, None, item) for var, item in zip(jaxpr.constvars, operands, strict=False)]
+    seen = [
+        _capture(kernel, var.aval, None, item) for var, item in zip(jaxpr.constvars, operands, strict=False)
+    ]
 
     inputs = operands[captured + dynamic :]
     parameters = list(zip([var.aval for var in jaxpr.invars], origin.argument_names(jaxpr), strict=True))
@@ -89,7 +98,9 @@ def pallas_call(t: Translator, op: Operation, *operands: Item) -> list[Item]:
     for number, block in enumerate(mapping.block_mappings, scalar_count):
         storage, shape = _operand_storage(*parameters[number]), elements.layout(block.array_aval)[0]
         is_result, source = number >= len(inputs), aliases.get(number, number)
-        operand = Operand(storage, shape, inputs[source] if source < len(inputs) else None, is_result=is_result)
+        operand = Operand(
+            storage, shape, inputs[source] if source < len(inputs) else None, is_result=is_result
+        )
         if isinstance(operand.argument, Ref):
             raise Refusal("a Ref cannot be an argument; let the kernel capture it")
         operand.blocking = blocks.blocking(t, block, shape, storage.name, kernel.axes, scalars=scalars)
@@ -106,7 +117,10 @@ def pallas_call(t: Translator, op: Operation, *operands: Item) -> list[Item]:
 
 
 def _start_on_mesh(t: Translator, op: Operation, mesh: Any, jaxpr: Any) -> Kernel:
-    cores = Axis(Symbol(str(next(iter(mesh.shape))) if len(mesh.shape) == 1 else "core"), literal(math.prod(mesh.shape.values())))
+    cores = Axis(
+        Symbol(str(next(iter(mesh.shape))) if len(mesh.shape) == 1 else "core"),
+        literal(math.prod(mesh.shape.values())),
+    )
     kernel = _start(t, op, jaxpr, [cores])
     kind = ", core = sparse_scalar" if type(mesh).__name__ == "ScalarSubcoreMesh" else ""
     kernel.annotation = Statement(f"@mesh({{}}: {{}}{kind})", (cores.symbol, cores.size.node), t.origin)

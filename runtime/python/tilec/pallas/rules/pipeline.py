@@ -48,7 +48,9 @@ class _Header:
 
 def _known_or_next(header: _Header, t: Translator, sizes: Sequence[Any], given: Any) -> list[Value]:
     return [
-        header.scalar(t.cast(t.value(next(given)), I32)) if isinstance(size, jax_internals.DynamicGridDim) else literal(size)
+        header.scalar(t.cast(t.value(next(given)), I32))
+        if isinstance(size, jax_internals.DynamicGridDim)
+        else literal(size)
         for size in sizes
     ]
 
@@ -57,25 +59,42 @@ def _known_or_next(header: _Header, t: Translator, sizes: Sequence[Any], given: 
 def emit_pipeline(t: Translator, op: Operation, *operands: Item) -> None:
     mapping, jaxpr, header = op.params["grid_mapping"], op.params["body_jaxpr"], _Header(t)
     given = iter(operands)
-    consts = [list(itertools.islice(given, len(block.index_map_jaxpr.consts))) for block in mapping.block_mappings]
+    consts = [
+        list(itertools.islice(given, len(block.index_map_jaxpr.consts))) for block in mapping.block_mappings
+    ]
     axes = blocks.make_axes(mapping, _known_or_next(header, t, mapping.grid, given))
     offsets = _known_or_next(header, t, op.params["_static_grid_offsets"], given)
     captured = list(itertools.islice(given, op.params["body_consts_len"]))
     arguments = op.params["args_tree"].unflatten(list(given))
-    sources = [resolve(t, ref) for ref in jax.tree.leaves(arguments, lambda x: isinstance(x, jax_internals.TransformedRef))]
+    sources = [
+        resolve(t, ref)
+        for ref in jax.tree.leaves(arguments, lambda x: isinstance(x, jax_internals.TransformedRef))
+    ]
     if not all(source.is_view for source in sources):
         raise Refusal("a pipeline cannot take a ref that is gathered, reshaped or bitcast")
 
     seen = list(map(storage_for, [var.aval for var in jaxpr.invars], origin.argument_names(jaxpr)))
     blockings = [
-        blocks.blocking(t, block, source.shape, storage.name, axes, offsets=offsets, consts=[header.scalar(c) for c in own])
+        blocks.blocking(
+            t,
+            block,
+            source.shape,
+            storage.name,
+            axes,
+            offsets=offsets,
+            consts=[header.scalar(c) for c in own],
+        )
         for block, source, storage, own in zip(mapping.block_mappings, sources, seen, consts, strict=True)
     ]
     outer, body = current_grid(t), Block()
     with t.inside(body):
-        inner = user_grid(mapping, axes, [t.binary("+", a.index, offset) for a, offset in zip(axes, offsets, strict=True)])
+        inner = user_grid(
+            mapping, axes, [t.binary("+", a.index, offset) for a, offset in zip(axes, offsets, strict=True)]
+        )
     count = len(inner.indices)
-    grid = dataclasses.replace(outer, indices=inner.indices + outer.indices[count:], sizes=inner.sizes + outer.sizes[count:])
+    grid = dataclasses.replace(
+        outer, indices=inner.indices + outer.indices[count:], sizes=inner.sizes + outer.sizes[count:]
+    )
     with t.in_kernel(body, grid, (*t.conditions, None)):
         t.evaluate(jaxpr, [*captured, *(storage.ref() for storage in seen)])
 
@@ -88,4 +107,12 @@ def emit_pipeline(t: Translator, op: Operation, *operands: Item) -> None:
         header.add(role, storage, source.node, blocking.spell(storage, always=True), place=blocking.origin)
     annotation = blocks.spell_grid(axes, 0, t.origin)
     symbols = (*header.symbols, *(axis.symbol for axis in axes))
-    t.statement("pipeline", body=body, repeats=True, synchronizes=True, declares=symbols, operands=header.operands, annotation=annotation)
+    t.statement(
+        "pipeline",
+        body=body,
+        repeats=True,
+        synchronizes=True,
+        declares=symbols,
+        operands=header.operands,
+        annotation=annotation,
+    )

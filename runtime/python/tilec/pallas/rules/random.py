@@ -14,7 +14,9 @@ from ..values import Value, literal, named_scalar, typed, whole
 @rule("random_seed", "random_split", "random_bits", "random_fold_in", takes_items=True)
 def on_keys(t: Translator, op: Operation, *operands: Item) -> list[Item]:
     key_type: Any = op.result_types[0] if op.name == "random_seed" else op.operand_types[0]
-    function = jax_internals.key_function(op.name, jax_internals.key_implementation(key_type.dtype), op.params)
+    function = jax_internals.key_function(
+        op.name, jax_internals.key_implementation(key_type.dtype), op.params
+    )
     return t.call(function, [jax_internals.physical(type_) for type_ in op.operand_types], operands)
 
 
@@ -30,5 +32,7 @@ def flat_positions(t: Translator, op: Operation) -> list[Value]:
 def threefry(t: Translator, op: Operation, key0: Value, key1: Value, *counts: Value) -> list[Value]:
     halves = Symbol("bits"), Symbol("bits")
     arguments = listed([typed(key0), typed(key1), *(whole(count.broadcast(op.shape)) for count in counts)])
-    t.statement("let {}, {} = {}({});", *halves, t.module.function("threefry2x32"), arguments, declares=halves)
+    t.statement(
+        "let {}, {} = {}({});", *halves, t.module.function("threefry2x32"), arguments, declares=halves
+    )
     return [t.expression("{}", named_scalar(half).node, shape=op.shape, dtype=U32) for half in halves]

@@ -44,7 +44,9 @@ def reduce(t: Translator, op: Operation, x: Value) -> Value:
     if x.dtype == BOOL and kind in _ON_BOOL:
         return t.reduce(_ON_BOOL[kind], x, axes)
     if kind in ("and", "or", "xor"):
-        return t.reshape(functools.reduce(functools.partial(_fold_halves, t, _OPERATORS[kind]), axes, x), op.shape)
+        return t.reshape(
+            functools.reduce(functools.partial(_fold_halves, t, _OPERATORS[kind]), axes, x), op.shape
+        )
     return t.cast(t.reduce(kind, x, axes), op.dtype)
 
 
@@ -56,7 +58,11 @@ def find_extreme(t: Translator, op: Operation, x: Value) -> Value:
 def _log_add_exp(t: Translator, a: Value, b: Value) -> Value:
     top = t.binary("maximum", a, b)
     gap = t.binary("-", t.binary("minimum", a, b), top)
-    return t.where(t.builtin("isfinite", top, dtype=BOOL), t.binary("+", top, t.builtin("log1p", t.builtin("exp", gap))), top)
+    return t.where(
+        t.builtin("isfinite", top, dtype=BOOL),
+        t.binary("+", top, t.builtin("log1p", t.builtin("exp", gap))),
+        top,
+    )
 
 
 @rule("cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp")
@@ -81,7 +87,9 @@ def reduce_window(t: Translator, op: Operation, x: Value) -> Value:
         windows = [window(0, size) for size in x.shape]
         pieces = []
         for offset in range(p["window_dimensions"][axis]):
-            windows[axis] = window(offset * p["window_dilation"][axis], op.shape[axis], p["window_strides"][axis])
+            windows[axis] = window(
+                offset * p["window_dilation"][axis], op.shape[axis], p["window_strides"][axis]
+            )
             pieces.append(select(t, x, windows))
         x = functools.reduce(functools.partial(t.binary, _OPERATORS[kind]), pieces)
     return x

@@ -50,11 +50,17 @@ def _transform(t: Translator, ref: Ref, transform: Any) -> Ref:
     if isinstance(transform, jax_internals.Reshape):
         return t.reshape_ref(ref, tuple(transform.shape))
     if isinstance(transform, jax_internals.Transpose):
-        return ref.then("transpose", transform.permutation, [ref.shape[axis] for axis in transform.permutation])
+        return ref.then(
+            "transpose", transform.permutation, [ref.shape[axis] for axis in transform.permutation]
+        )
     if not isinstance(transform, jax_internals.Bitcast):
         raise Refusal(f"a ref cannot take a {type(transform).__name__}")
     logical = np.dtype(transform.dtype)
-    if not elements.fills_its_bytes(logical) or not ref.storage.fills_its_bytes or elements.BOOL in (logical, ref.dtype):
+    if (
+        not elements.fills_its_bytes(logical)
+        or not ref.storage.fills_its_bytes
+        or elements.BOOL in (logical, ref.dtype)
+    ):
         raise Refusal("a ref can be bitcast only between types that fill their bytes")
     dtype, shape = elements.stored(logical), list(ref.shape)
     if dtype.itemsize != ref.dtype.itemsize:
@@ -171,7 +177,9 @@ def run_scoped(t: Translator, op: Operation, *consts: Item) -> list[Item]:
 def run_state(t: Translator, op: Operation, *initial: Item) -> list[Item]:
     jaxpr, values = op.params["jaxpr"], iter(initial)
     refs = []
-    for var, name, is_set in zip(jaxpr.invars, origin.argument_names(jaxpr), op.params["is_initialized"], strict=True):
+    for var, name, is_set in zip(
+        jaxpr.invars, origin.argument_names(jaxpr), op.params["is_initialized"], strict=True
+    ):
         value = next(values) if is_set else None
         refs.append(value if isinstance(value, Ref) else _new_ref(t, var.aval, name, value))
     t.evaluate(jaxpr, refs)
@@ -181,7 +189,9 @@ def run_state(t: Translator, op: Operation, *initial: Item) -> list[Item]:
 
 @rule("new_ref", "empty_ref", takes_items=True)
 def new_ref(t: Translator, op: Operation, initial: Item | None = None) -> Ref:
-    return _new_ref(t, op.result_types[0], t.origin.names[0] if t.origin and t.origin.names else None, initial)
+    return _new_ref(
+        t, op.result_types[0], t.origin.names[0] if t.origin and t.origin.names else None, initial
+    )
 
 
 @rule("freeze", takes_items=True)

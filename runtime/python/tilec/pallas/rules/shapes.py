@@ -43,7 +43,9 @@ def reshape(t: Translator, op: Operation, x: Value) -> Value:
         _, source, items = x.made
         if all(isinstance(item, subscripts.Window) for item in items):
             dropped = op.params["dimensions"]
-            return select(t, source, [item.start if axis in dropped else item for axis, item in enumerate(items)])
+            return select(
+                t, source, [item.start if axis in dropped else item for axis, item in enumerate(items)]
+            )
     return t.reshape(x, op.shape)
 
 
@@ -92,7 +94,9 @@ def concatenate(t: Translator, op: Operation, *pieces: Value) -> Value:
 def stack(t: Translator, op: Operation, *pieces: Value) -> Value:
     axis = op.params["axis"]
     shape = (*op.shape[:axis], 1, *op.shape[axis + 1 :])
-    return t.concat([t.expand(piece, [i for i in range(len(shape)) if i != axis], shape) for piece in pieces], axis)
+    return t.concat(
+        [t.expand(piece, [i for i in range(len(shape)) if i != axis], shape) for piece in pieces], axis
+    )
 
 
 @rule("tile", moves=True)
@@ -116,10 +120,15 @@ def rev(t: Translator, op: Operation, x: Value) -> Value:
     return x
 
 
-def pad_axis(t: Translator, x: Value, filler: Value, axis: int, low: int, high: int, interior: int = 0) -> Value:
+def pad_axis(
+    t: Translator, x: Value, filler: Value, axis: int, low: int, high: int, interior: int = 0
+) -> Value:
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     if interior and size > 1:
-        spaced = t.concat([t.reshape(x, (*before, size, 1, *after)), filler.broadcast((*before, size, interior, *after))], axis + 1)
+        spaced = t.concat(
+            [t.reshape(x, (*before, size, 1, *after)), filler.broadcast((*before, size, interior, *after))],
+            axis + 1,
+        )
         size = size * (interior + 1) - interior
         x = part(t, t.reshape(spaced, (*before, size + interior, *after)), axis, 0, size)
     low_part, high_part = (filler.broadcast((*before, max(count, 0), *after)) for count in (low, high))
@@ -136,7 +145,9 @@ def pad(t: Translator, op: Operation, x: Value, filler: Value) -> Value:
 
 
 def rolled(t: Translator, x: Value, shift: Value, axis: int) -> Value:
-    return t.moved(x, f"roll({{}}, {{}}, axis = {axis})", whole(x), t.cast(shift, elements.I32).node, shape=x.shape)
+    return t.moved(
+        x, f"roll({{}}, {{}}, axis = {axis})", whole(x), t.cast(shift, elements.I32).node, shape=x.shape
+    )
 
 
 @rule("roll", moves=True)
@@ -145,6 +156,8 @@ def roll(t: Translator, op: Operation, x: Value, shift: Value) -> Value:
     if stride is None:
         return rolled(t, x, shift, axis)
     size, tiles = x.shape[axis], [t.iota(x.shape, i) for i in range(x.rank)]
-    shifts = t.binary("+", t.cast(shift, elements.I32), t.binary("*", tiles[op.params["stride_axis"]], stride % size))
+    shifts = t.binary(
+        "+", t.cast(shift, elements.I32), t.binary("*", tiles[op.params["stride_axis"]], stride % size)
+    )
     tiles[axis] = t.binary("%", t.binary("-", tiles[axis], shifts), size)
     return select(t, x, tiles)

@@ -1,0 +1,17 @@
+"""Points the package at this build, and at a cache of the run's own."""
+
+import os
+import sys
+
+import pytest
+from harness import ROOT, SANITIZE, TILEC
+
+sys.path.insert(0, str(ROOT / "runtime" / "python"))
+os.environ.update(TILEC=str(TILEC), JAX_PLATFORMS="cpu")
+# Python cannot load a library that was built with a sanitizer.
+collect_ignore_glob = ["*"] if SANITIZE else []
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache_folder(tmp_path_factory):
+    os.environ["TILEC_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
