@@ -65,9 +65,9 @@ void lower_free_all(Lowering *lowering, const BufferList *buffers) {
                 emit_free(lowering->emitter, buffers->items[i]);
 }
 
-static void lower_scratch(Lowering *lowering, const Op *op, BufferList *scoped) {
+// It is allocated now and added to `scoped`, unless that is NULL.
+static void lower_scratch(Lowering *lowering, const Value *ref, bool pinned, BufferList *scoped) {
     Emitter *emitter = lowering->emitter;
-    const Value *ref = ir_result(op);
     Place place = lower_buffer(lowering, BUFFER_SCRATCH, lower_memory(ref->type), ref->name, ref->type);
     for (int axis = 0; axis < place.rank; axis++) {
         Register extent = place.axes[axis].extent;
@@ -76,9 +76,9 @@ static void lower_scratch(Lowering *lowering, const Op *op, BufferList *scoped) 
         Register fits = emit_within(emitter, extent, 0, emit_constant(emitter, LIMIT_EXTENT));
         emit_require(emitter, fits, fault_bad_extent(emitter->arena, ref, axis), 1, &extent);
     }
-    emitter->lives.items[place.buffer].pinned = op->as.pinned;
+    emitter->lives.items[place.buffer].pinned = pinned;
     lower_define(lowering, ref, place);
-    if (schedule_of(lowering->schedule, op)->lives_by_use)
+    if (!scoped)
         return;
     EMIT(emitter, ISA_ALLOCATE, place.buffer);
     VEC_PUSH(emitter->arena, scoped, place.buffer);
@@ -263,7 +263,10 @@ static void lower_op(Lowering *lowering, const Op *op, const Place *results, Buf
     case OP_SIZE:
         lower_define(lowering, ir_result(op), place_scalar(DTYPE_I32, lower_size(lowering, op->as.size)));
         break;
-    case OP_SCRATCH: lower_scratch(lowering, op, scoped); break;
+    case OP_SCRATCH:
+        lower_scratch(lowering, ir_result(op), op->as.pinned,
+                      schedule_of(lowering->schedule, op)->lives_by_use ? NULL : scoped);
+        break;
     case OP_VIEW: lower_define(lowering, ir_result(op), lower_subscripts(lowering, op)); break;
     case OP_CONSTANT:
     case OP_ELEMENTWISE:
@@ -362,11 +365,7 @@ void lower_inlined(Lowering *lowering, const Func *func, const Register *dims, c
             continue;
         emit_at(emitter, func->operands.items[i].span);
         if (role == ROLE_SCRATCH) {
-            Place place = lower_buffer(lowering, BUFFER_SCRATCH, lower_memory(argument->type), argument->name,
-                                       argument->type);
-            EMIT(emitter, ISA_ALLOCATE, place.buffer);
-            VEC_PUSH(emitter->arena, &scratch, place.buffer);
-            lower_define(lowering, argument, place);
+            lower_scratch(lowering, argument, func->operands.items[i].pinned, &scratch);
             continue;
         }
         const Place *given = arguments++;
