@@ -178,14 +178,36 @@ static Code locate_block(Emitter *e, const Block *block, Point *start) {
     return crosses;
 }
 
-static void move_window(Emitter *e, const Block *block, Code crosses, const Point *start, int rank) {
+// Whether all that is done with a block is to be the right operand of one product.
+static bool only_feeds_product(const Emitter *e, const Value *block) {
+    for (const Value *value = block; survey_users(e->plan->survey, value).count == 1;) {
+        const Op *user = survey_users(e->plan->survey, value).items[0];
+        if (user->opcode == OP_DOT) {
+            const Op *load = ir_operand(user, 1) == value ? underlying_load(value) : NULL;
+            return load && ir_operand(load, 0) == block;
+        }
+        if (user->results.count != 1 || op_is_heavy(user))
+            break;
+        value = ir_result(user);
+    }
+    return false;
+}
+
+static void move_window(Emitter *e, const Block *block, Code crosses, const Point *start, Memory *memory) {
+    bool waits = binding_in(block)->role == ROLE_IN &&
+                 only_feeds_product(e, ir_grid_block(block->grid, block->binding));
     Code held = code_load(e, e->i64, code_byte_offset(e, block->window, offsetof(TileWindow, held)));
     LLVMBasicBlockRef after = flow_if(e, code_or(e, crosses, code_compare_with(e, LLVMIntNE, held, 0)));
-    for (int axis = 0; axis < rank; axis++)
+    for (int axis = 0; axis < ir_grid_source(block->grid, block->binding)->type->rank; axis++)
         set_axis_field(e, block, axis, offsetof(TileWindowAxis, offset),
                        coordinate_start(e, start->at[axis]));
-    code_call_named(e, "tile_rt_move_window", NULL,
-                    CODE_LIST(block->window, code_resize(e, crosses, e->i64, false)));
+    if (waits) {
+        memory->window = block->window;
+        memory->crosses = crosses;
+    } else {
+        code_call_named(e, "tile_rt_move_window", NULL,
+                        CODE_LIST(block->window, code_resize(e, crosses, e->i64, false)));
+    }
     flow_end_if(e, after);
 }
 
@@ -217,7 +239,7 @@ void block_move(Emitter *e, const Block *block) {
     Code crosses = locate_block(e, block, &start);
     Memory memory = block_in_array(e, block, &start);
     if (block->window) {
-        move_window(e, block, crosses, &start, array->rank);
+        move_window(e, block, crosses, &start, &memory);
         Memory buffered = memory_dense(e, ref->type, block->buffer);
         memory.origin = identify(e, block, array, &start);
         if (memory.bypasses_cache)

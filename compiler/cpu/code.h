@@ -5,7 +5,11 @@
 
 #include "cpu/emitter.h"
 
-enum { MAX_LANES = 256, CACHE_LINE_BYTES = 64 };
+enum {
+    MAX_LANES = 256,
+    MAX_SQUARE = 16, // the side of a square that is transposed in registers
+    CACHE_LINE_BYTES = 64,
+};
 
 // In registers a bool is an i1, and an f16 or bf16 is its 16 bits.
 LLVMTypeRef code_type(const Emitter *e, Dtype dtype);

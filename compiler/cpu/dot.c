@@ -222,11 +222,12 @@ void emit_dot(Emitter *e, const Op *op, const Store *store) {
         if (kept.buffer)
             chunk.panels =
                 code_advance(e, kept.buffer, coordinate_start(e, piece.at), product.panel_bytes / width);
-        if (chunk.panels) {
-            LLVMBasicBlockRef after = flow_if(e, kept.buffer ? kept.is_stale : LLVMConstAllOnes(e->i1));
+        LLVMBasicBlockRef after = flow_if(e, kept.buffer ? kept.is_stale : LLVMConstAllOnes(e->i1));
+        if (underlying_load(product.right))
+            memory_fetch(e, memory_of_ref(e, ir_operand(underlying_load(product.right), 0)));
+        if (chunk.panels)
             pack_panels(&product, &batch, chunk.first, chunk.columns, chunk.panels);
-            flow_end_if(e, after);
-        }
+        flow_end_if(e, after);
         Nest repeats = nest_begin(e, &store->extents, repeated, &tile.point);
         compute_chunk(&tile, &chunk, strip_buffer);
         nest_end(e, &repeats);

@@ -19,7 +19,8 @@ typedef struct Memory {
     Code base;
     Code strides[LIMIT_RANK]; // i64, in elements
     const struct Origin *origin;
-    Code bypasses_cache; // whether stores to it should; NULL if never
+    Code window, crosses; // an edge block that is not fetched until memory_fetch; else NULL
+    Code bypasses_cache;  // whether stores to it should; NULL if never
 } Memory;
 
 // Words that, with its address, tell which elements a ref is, although an edge buffer may lie under it.

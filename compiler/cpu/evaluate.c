@@ -137,7 +137,7 @@ static Code evaluate_rearranged(Evaluation *evaluation, const Op *op, const Poin
     const Value *operand = ir_operand(op, 0), *result = ir_result(op);
     Point source = {0};
     Memory memory;
-    if (op->opcode == OP_RESHAPE && memory_of_tile(e, result, &memory))
+    if (op->opcode == OP_RESHAPE && !evaluation->only_prefetches && memory_of_tile(e, result, &memory))
         return memory_load(e, &memory, point, evaluation->lanes, NULL, NULL);
     if (op->opcode == OP_RESHAPE) {
         source = reshaped_point(evaluation, operand->type, result->type, point);
@@ -175,7 +175,32 @@ static Code evaluate_load(Evaluation *evaluation, const Op *op, const Point *poi
     return memory_load(e, memory_of_ref(e, ir_operand(op, 0)), &source, evaluation->lanes, mask, other);
 }
 
+// Follows the recipe to its plain loads. Indices that would have to be loaded first are not followed.
+static void prefetch_op(Evaluation *evaluation, const Op *op, const Point *point) {
+    Emitter *e = evaluation->emitter;
+    for (int i = 0; op->opcode == OP_ELEMENTWISE && i < op->operands.count; i++)
+        evaluate_at(evaluation, ir_operand(op, i), point);
+    if (op->opcode != OP_LOAD || !survey_is_large_array(e->plan->survey, storage_of(ir_operand(op, 0))))
+        return;
+    const Memory *memory = memory_of_ref(e, ir_operand(op, 0));
+    int last = memory->rank - 1;
+    if (point->at[last].step != 1 || !code_equals(memory->strides[last], 1))
+        return;
+    for (int byte = 0; byte < evaluation->lanes.active * dtype_size(memory->dtype); byte += CACHE_LINE_BYTES)
+        code_prefetch(e, code_byte_offset(e, memory_address(e, memory, point), byte), 2);
+}
+
+void evaluate_prefetch(Emitter *e, Lanes lanes, const Value *value, const Point *point) {
+    Evaluation evaluation = {.emitter = e, .lanes = lanes, .only_prefetches = true};
+    if (e->options->optimization)
+        evaluate_at(&evaluation, value, point);
+}
+
 Code evaluate_op(Evaluation *evaluation, const Op *op, const Point *point) {
+    if (evaluation->only_prefetches && !op_rearranges(op)) {
+        prefetch_op(evaluation, op, point);
+        return NULL;
+    }
     if (op->opcode == OP_ELEMENTWISE)
         return evaluate_elementwise(evaluation, op, point);
     if (op->opcode == OP_IOTA)
@@ -191,8 +216,7 @@ Code evaluate_op(Evaluation *evaluation, const Op *op, const Point *point) {
 // LLVM splits a wide vector into registers and interleaves their instructions, but makes a mess of wide
 // masks.
 int lanes_of_recipe(const Emitter *e, const Recipe *recipe) {
-    int registers = recipe->has_masks || recipe->has_gathers || recipe->cost > 96 ? 1
-                    : recipe->cost > 40                                           ? 2
-                                                                                  : 4;
+    int pressure = recipe->has_maths ? recipe->cost : recipe->cost / 4;
+    int registers = recipe->has_masks || recipe->has_gathers || pressure > 96 ? 1 : pressure > 40 ? 2 : 4;
     return (int)least((int64_t)native_lanes(e, recipe->widest) * registers, MAX_LANES / 2);
 }

@@ -9,6 +9,7 @@ typedef struct Evaluation {
     Emitter *emitter;
     Lanes lanes;
     Map known;
+    bool only_prefetches;
 } Evaluation;
 
 static inline Evaluation evaluation_of(Emitter *e, Lanes lanes) {
@@ -20,6 +21,8 @@ Code evaluate_at(Evaluation *evaluation, const Value *value, const Point *point)
 Code evaluate_vector(Evaluation *evaluation, const Value *value, const Point *point);
 // The result of an op that is not heavy, from its operands.
 Code evaluate_op(Evaluation *evaluation, const Op *op, const Point *point);
+// Starts to fetch what a vector of `value` would read of the user's arrays.
+void evaluate_prefetch(Emitter *e, Lanes lanes, const Value *value, const Point *point);
 // Supplies a value at a point, such as a dot's accumulator.
 void evaluate_assume(Evaluation *evaluation, const Value *value, const Point *point, Code code);
 // The point of its first operand that a take, gather or scatter goes to from `point`.

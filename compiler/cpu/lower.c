@@ -110,6 +110,8 @@ static void find_last_use(Arena *arena, Plan *plan, const Value *value, int defi
 Plan *lower_function(Arena *arena, Func *func, bool optimize) {
     Plan *plan = ARENA_NEW(arena, Plan);
     lower_expand(arena, func);
+    if (optimize)
+        lower_merge_updates(arena, func);
     lower_carried_tiles(arena, func);
     remove_dead_ops(arena, func);
     if (optimize) {

@@ -36,6 +36,8 @@ Plan *lower_function(Arena *arena, Func *func, bool optimize);
 // The steps, in order.
 // Rolls, thin and empty dots, and copies become simpler ops.
 void lower_expand(Arena *arena, Func *func);
+// Successive updates of one tile become one recipe.
+void lower_merge_updates(Arena *arena, Func *func);
 // Tiles that `if`, `for` and `while` carry move to scratch.
 void lower_carried_tiles(Arena *arena, Func *func);
 // Nests that share their rows go into one loop over strips of rows, so that the strips stay in the L1 cache.

@@ -3,14 +3,16 @@
 #include "cpu/lower.h"
 
 enum {
-    MAX_DEPTH = 128,   // of a recipe, which bounds recursion and the size of a loop's body
-    MAX_STORAGES = 32, // that one recipe reads
-    MAX_EPILOGUE = 8,  // the cost of what a dot's micro-kernel does with its accumulators
+    MAX_DEPTH = 128,        // of a recipe, which bounds recursion and the size of a loop's body
+    TURNED_ELEMENTS = 4096, // a larger left operand is slow to read a few columns at a time
+    MAX_STORAGES = 32,      // that one recipe reads
+    MAX_EPILOGUE = 8,       // the cost of what a dot's micro-kernel does with its accumulators
 };
 
 typedef struct Tile {
     bool kept;
     int cost;
+    bool is_epilogue; // elementwise ops lead down from it to a dot
     // The op whose points it is evaluated at, and whether it is evaluated more than once at each.
     const Op *context;
     bool repeated;
@@ -41,15 +43,21 @@ static bool expands(const Op *op, const Value *operand) {
     return !op_is_heavy(op) && type_count(ir_result(op)->type) > type_count(operand->type);
 }
 
-// A costly operand that is shared is left out, as it will most likely be kept.
+// A costly operand that is shared is left out, as it will most likely be kept. A nest has room for one dot,
+// so a sum of several is cut into a chain in which each adds to the one before.
 static void estimate_cost(Keeper *keeper, const Op *op) {
     Tile *tile = ARENA_NEW(keeper->arena, Tile);
     tile->cost = op_cost(op);
-    for (int i = 0; !op_is_heavy(op) && i < op->operands.count; i++) {
+    tile->is_epilogue = op->opcode == OP_DOT;
+    for (int i = op->operands.count - 1; !op_is_heavy(op) && i >= 0; i--) {
         const Value *operand = ir_operand(op, i);
-        const Tile *part = tile_of(keeper, operand);
-        if (part && (part->cost <= RECIPE_CHEAP ||
-                     (survey_users(keeper->survey, operand).count == 1 && !expands(op, operand))))
+        Tile *part = tile_of(keeper, operand);
+        bool is_shared = survey_users(keeper->survey, operand).count > 1;
+        if (part && part->is_epilogue && !is_shared && op->opcode == OP_ELEMENTWISE) {
+            part->kept = tile->is_epilogue;
+            tile->is_epilogue = true;
+        }
+        if (part && !part->kept && (part->cost <= RECIPE_CHEAP || !(is_shared || expands(op, operand))))
             tile->cost += part->cost;
     }
     map_put(keeper->arena, &keeper->tiles, ir_result(op), tile);
@@ -68,13 +76,16 @@ static void find_context(Keeper *keeper, const Value *value, Tile *tile) {
         tile->repeated |= (result && expands(user, value)) || loop_between(value, user) ||
                           (i && (context != tile->context || op_is_heavy(user)));
         tile->context = context;
+        // A dot would pack it in every pass of the loop, but can read a kept tile in place.
+        tile->kept |=
+            user->opcode == OP_DOT && ir_operand(user, 0) == value && tile->cost && loop_between(value, user);
         tile->kept |= user->opcode == OP_PRINT || user->opcode == OP_SORT || user->opcode == OP_ARGSORT;
     }
 }
 
 static bool fuses_into_context(Keeper *keeper, const Op *op, const Tile *tile) {
     const Op *context = tile->context;
-    if (tile->repeated || !context || context->parent != op->parent)
+    if (tile->kept || tile->repeated || !context || context->parent != op->parent)
         return false;
     bool is_store = context->opcode == OP_STORE && !ir_mask(context);
     if (op->opcode != OP_DOT || !(is_store || context->opcode == OP_ELEMENTWISE))
@@ -123,6 +134,9 @@ static bool reshape_needs_memory(Keeper *keeper, const Op *op) {
 // Operands that would have to be read across their rows are turned in a nest of their own.
 static void keep_turned_operands(Keeper *keeper, const Op *op) {
     if (op->opcode == OP_RESHAPE && reshape_needs_memory(keeper, op))
+        tile_of(keeper, ir_operand(op, 0))->kept = true;
+    if (op->opcode == OP_DOT && !is_along_rows(keeper, ir_operand(op, 0)) &&
+        type_count(ir_operand(op, 0)->type) > TURNED_ELEMENTS)
         tile_of(keeper, ir_operand(op, 0))->kept = true;
     if (op->opcode != OP_ELEMENTWISE || op_vector_axes(op, vector_axes_of, keeper))
         return;

@@ -183,6 +183,14 @@ bool memory_of_tile(Emitter *e, const Value *tile, Memory *memory) {
     return true;
 }
 
+void memory_fetch(Emitter *e, const Memory *memory) {
+    if (!memory->window)
+        return;
+    LLVMBasicBlockRef after = flow_if(e, memory->crosses);
+    code_call_named(e, "tile_rt_move_window", NULL, CODE_LIST(memory->window, code_i64(e, 1)));
+    flow_end_if(e, after);
+}
+
 // How the lanes of an access lie: `stride` elements apart from `first`, or each at its own place.
 typedef struct Access {
     Code first;

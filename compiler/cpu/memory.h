@@ -38,6 +38,9 @@ Memory memory_rearranged(Emitter *e, const Memory *memory, const Op *op);
 // Whether a tile is just a view of some memory; if so stores it.
 bool memory_of_tile(Emitter *e, const Value *tile, Memory *memory);
 
+// Fetches an edge block that was left for the one product that reads it, which may not need it.
+void memory_fetch(Emitter *e, const Memory *memory);
+
 // Gives a scalar if no coordinate varies and there is no mask. `mask` and `other` may be NULL.
 Code memory_load(Emitter *e, const Memory *memory, const Point *point, Lanes lanes, Code mask, Code other);
 // Whether vectors along `axis` can be stored past the caches, and should be; NULL if never.

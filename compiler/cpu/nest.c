@@ -4,15 +4,12 @@
 #include "cpu/arithmetic.h"
 #include "cpu/prefetch.h"
 
-enum {
-    MAX_SQUARE = 16, // the side of the squares that are transposed in registers
-};
-
 Store store_to_ref(Emitter *e, const Value *ref, const Value *value) {
     return (Store){.to = *memory_of_ref(e, ref),
                    .value = value,
                    .extents = emit_extents(e, ref),
-                   .inner_axis = type_inner_axis(value->type)};
+                   .inner_axis = type_inner_axis(value->type),
+                   .is_to_array = survey_is_large_array(e->plan->survey, storage_of(ref))};
 }
 
 static Point source_point(Emitter *e, const Store *store, const Point *point) {
@@ -67,6 +64,11 @@ static void store_square(Emitter *e, const Store *store, Point point, int across
         point.at[inner] = coordinate_moved(along_inner, i, 0);
         rows[i] = i < reads ? code_splat(e, evaluate_stored(&evaluation, store, &point), side) : rows[0];
     }
+    for (int i = 0; i < reads && !store->is_to_array && !prefetch_is_planned(e); i++) {
+        point.at[inner] = coordinate_moved(along_inner, side + i, 0);
+        Point source = source_point(e, store, &point);
+        evaluate_prefetch(e, evaluation.lanes, store->value, &source);
+    }
     code_transpose(e, rows, side);
     point.at[inner] = coordinate_moved(along_inner, 0, 1);
     for (int i = 0; i < writes; i++) {
@@ -80,12 +82,16 @@ static void store_transposed(Emitter *e, const Store *store, int across) {
         side = (int)least(native_lanes(e, dtype_size(store->to.dtype)), MAX_SQUARE);
     Point point = {0};
     Nest nest = nest_begin(e, &store->extents, ~(1U << inner | 1U << across), &point);
-    for (Pieces rows = pieces_along(e, store, across, side); pieces_next(&rows);)
-        for (Pieces columns = pieces_along(e, store, inner, side); pieces_next(&columns);) {
-            point.at[across] = rows.at;
-            point.at[inner] = columns.at;
+    // The side that is far from the processor is the one to go through in order.
+    bool reads_in_order = !store->is_to_array;
+    int first = reads_in_order ? inner : across, second = reads_in_order ? across : inner;
+    for (Pieces slow = pieces_along(e, store, first, side); pieces_next(&slow);)
+        for (Pieces fast = pieces_along(e, store, second, side); pieces_next(&fast);) {
+            point.at[first] = slow.at;
+            point.at[second] = fast.at;
             prefetch_step(e, (int64_t)side * side);
-            store_square(e, store, point, across, side, (int)columns.count, (int)rows.count);
+            store_square(e, store, point, across, side, (int)(reads_in_order ? slow : fast).count,
+                         (int)(reads_in_order ? fast : slow).count);
         }
     nest_end(e, &nest);
 }

@@ -12,6 +12,7 @@ typedef struct Store {
     Point origin;      // of the window in `value`
     Extents extents;   // of the window
     int inner_axis;    // along which `to` is contiguous
+    bool is_to_array;  // a large one, rather than the workspace
 } Store;
 
 // A store of all of `value` that is demanded of `ref`.

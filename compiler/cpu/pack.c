@@ -3,7 +3,7 @@
 #include "cpu/frame.h"
 #include "cpu/product.h"
 
-enum { MAX_SQUARE = 16 };
+enum { ROWS_AHEAD = 4 }; // of the right operand, that are prefetched
 
 // Rows of a strip are an odd number of cache lines apart, so that they do not contend for one set.
 static int64_t strip_pitch(const Product *product) {
@@ -59,14 +59,25 @@ typedef struct Packer {
     Code panels;
 } Packer;
 
-static Code evaluate_right(const Packer *packer, Evaluation *evaluation, Coordinate depth,
-                           Coordinate column) {
+static Point right_point(const Packer *packer, Coordinate depth, Coordinate column) {
     const Product *product = packer->product;
     Point point = packer->point;
     point.at[product->row_axis] = depth;
     point.at[product->column_axis] = coordinate_add(product->emitter, point.at[product->column_axis], column);
+    return point;
+}
+
+static Code evaluate_right(const Packer *packer, Evaluation *evaluation, Coordinate depth,
+                           Coordinate column) {
+    const Product *product = packer->product;
+    Point point = right_point(packer, depth, column);
     return emit_convert(product->emitter, evaluate_vector(evaluation, product->right, &point),
                         product->right->type->dtype, product->right_type);
+}
+
+static void prefetch_right(const Packer *packer, Lanes lanes, Coordinate depth, Coordinate column) {
+    Point point = right_point(packer, depth, column);
+    evaluate_prefetch(packer->product->emitter, lanes, packer->product->right, &point);
 }
 
 static Code as_words(const Product *product, Code elements) {
@@ -125,6 +136,10 @@ static void pack_from_rows(const Packer *packer) {
          pieces_next(&rows);)
         for (Pieces panel = panel_pieces(packer); pieces_next(&panel);)
             for (int vector = 0, first = 0; first < panel.count; vector++, first += product->lanes) {
+                for (int row = 0; vector == 0 && row < rows.count; row++)
+                    prefetch_right(packer, lanes_for(panel.count),
+                                   coordinate_moved(rows.at, row + ROWS_AHEAD, 0),
+                                   coordinate_moved(panel.at, 0, 1));
                 Code word =
                     gather_word(packer, rows.at, (int)rows.count, coordinate_moved(panel.at, first, 1),
                                 (int)least(panel.count - first, product->lanes));
@@ -145,6 +160,8 @@ static void pack_square(const Packer *packer, const Pieces *depth, const Pieces 
         Code line = evaluate_right(packer, &evaluation, coordinate_moved(depth->at, 0, 1),
                                    coordinate_moved(panel->at, column, 0));
         zeros = LLVMConstNull(LLVMTypeOf(line));
+        prefetch_right(packer, evaluation.lanes, coordinate_moved(depth->at, 0, 1),
+                       coordinate_moved(panel->at, column + product->lanes, 0));
         if (depth->count % product->group)
             line = code_select(e, code_lane_mask(e, evaluation.lanes.width, evaluation.lanes.active), line,
                                zeros);

@@ -5,8 +5,8 @@
 
 enum {
     LEAST_BYTES = 1 << 10,
-    MOST_BYTES = 128 << 10,      // more would push out of the L2 cache what is still needed
-    LEAST_ARRAY_BYTES = 1 << 18, // a smaller array is probably in that cache already
+    MOST_BYTES = 128 << 10, // more would push out of the L2 cache what is still needed
+
     MOST_STREAMS = 6,
     MOST_LINES = 16, // of one stream in one pass
 };
@@ -49,14 +49,12 @@ Prefetch *prefetch_begin(Emitter *e, const Region *body) {
 }
 
 void prefetch_add(Emitter *e, Prefetch *prefetch, const Value *ref, const Memory *next) {
-    const Value *storage = storage_of(ref);
+
     const Type *type = ref->type;
     int size = dtype_size(type->dtype), axis = type->rank - 1;
-    bool is_array = storage->op ? !type_is_static(storage->type) || storage->type->space == SPACE_HBM
-                                : e->plan->survey->func->operands.items[storage->index].role != ROLE_SCRATCH;
-    if (!is_array || !type_is_static(type) || prefetch->streams.count == MOST_STREAMS ||
-        (type_is_static(storage->type) && type_count(storage->type) < LEAST_ARRAY_BYTES / size) ||
-        type_count(type) < LEAST_BYTES / size || type_count(type) > MOST_BYTES / size)
+    if (!survey_is_large_array(e->plan->survey, storage_of(ref)) || !type_is_static(type) ||
+        prefetch->streams.count == MOST_STREAMS || type_count(type) < LEAST_BYTES / size ||
+        type_count(type) > MOST_BYTES / size)
         return;
     int64_t run = 1;
     while (axis >= 0 && (type->shape[axis] == 1 || code_equals(next->strides[axis], run)))
@@ -88,9 +86,14 @@ static void fetch_share(Emitter *e, const Stream *stream, Code pass, int64_t pas
             code_prefetch(e, code_byte_offset(e, first, line * CACHE_LINE_BYTES - 1), 2);
 }
 
+bool prefetch_is_planned(const Emitter *e) {
+    const Prefetch *prefetch = e->frame->prefetch;
+    return prefetch && prefetch->nest == e->op && prefetch->streams.count;
+}
+
 void prefetch_step(Emitter *e, int64_t elements) {
     const Prefetch *prefetch = e->frame->prefetch;
-    if (!prefetch || prefetch->nest != e->op)
+    if (!prefetch_is_planned(e))
         return;
     Code pass = frame_read(e, prefetch->passes);
     code_store(e, code_add_integer(e, pass, 1), prefetch->passes);

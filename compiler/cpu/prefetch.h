@@ -23,6 +23,8 @@ typedef struct Prefetch {
 Prefetch *prefetch_begin(Emitter *e, const Region *body);
 // Adds what a ref will be next time, if that is worth fetching.
 void prefetch_add(Emitter *e, Prefetch *prefetch, const Value *ref, const Memory *next);
+// Whether the current op is the nest that prefetches for a loop.
+bool prefetch_is_planned(const Emitter *e);
 // For a nest to call in its innermost loop, where it goes through `elements` more.
 void prefetch_step(Emitter *e, int64_t elements);
 

@@ -8,7 +8,7 @@ enum {
     L1_BYTES = 24 << 10,      // that may be counted on
     PANELS_BYTES = 256 << 10, // of the L2 cache
     IN_PLACE_BYTES = 4 << 10, // a right operand this small is read where it is
-    MULTIPLY_LATENCY = 4,
+    MULTIPLY_LATENCY = 5,     // with a cycle to spare
 };
 
 static bool fits_i16(Dtype dtype) {

@@ -63,8 +63,7 @@ typedef struct Panels {
 // A buffer for all of the right operand's panels, which may still hold them from an earlier step; or a
 // buffer of NULL if that cannot happen.
 Panels panels_find(const Product *product, const Point *at, int64_t bytes);
-// The load that a tile is a fixed function of, through casts and rearrangements that drop nothing; or NULL.
-const Op *underlying_load(const Value *tile);
+
 // A grid's parallel axes, slowest first, in the order that lets its largest product keep its panels longest.
 void order_parallel_axes(const Emitter *e, const Op *grid, int order[LIMIT_RANK]);
 

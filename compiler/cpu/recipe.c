@@ -133,6 +133,7 @@ static unsigned visit(void *data, const Value *value) {
         return axes ? *axes : 0;
     note_type(walk, op);
     walk->recipe.cost += op_cost(op);
+    walk->recipe.has_maths |= op_cost(op) > 8;
     if (op->opcode == OP_LOAD || op->opcode == OP_GATHER)
         VEC_PUSH(walk->arena, &walk->recipe.loads, (Value *)value);
     walk->recipe.has_gathers |= op->opcode == OP_GATHER || op->opcode == OP_TAKE;
@@ -163,4 +164,15 @@ bool recipe_reads(const Recipe *recipe, const Value *storage) {
         if (storage_of(ir_operand(recipe->loads.items[i]->op, 0)) == storage)
             return true;
     return false;
+}
+
+const Op *underlying_load(const Value *tile) {
+    for (const Op *op = tile->op; type_is_tile(ir_result(op)->type); op = ir_operand(op, 0)->op) {
+        if (op->opcode == OP_LOAD)
+            return ir_mask(op) ? NULL : op;
+        bool is_unary = op->opcode == OP_ELEMENTWISE ? op->operands.count == 1 : op_rearranges(op);
+        if (!is_unary || op->opcode == OP_SLICE || !type_is_tile(ir_operand(op, 0)->type))
+            break;
+    }
+    return NULL;
 }

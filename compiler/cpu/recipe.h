@@ -30,12 +30,17 @@ unsigned type_long_axes(const Type *type);
 // of each of its operands.
 unsigned op_vector_axes(const Op *op, unsigned (*of_operand)(void *data, const Value *operand), void *data);
 
+// The load that a tile is a fixed function of, through unary ops and rearrangements that drop nothing; or
+// NULL.
+const Op *underlying_load(const Value *tile);
+
 typedef struct Recipe {
     Values loads;         // results of loads and gathers
     Value *dot;           // the one that it is the epilogue of, or NULL
     int cost;             // of one vector
     int widest;           // the most bytes that an element takes on its way
     bool has_masks;       // it has bools other than comparisons that go straight to a select
+    bool has_maths;       // which takes many registers
     bool has_gathers;     // or takes
     unsigned vector_axes; // as op_vector_axes
 } Recipe;

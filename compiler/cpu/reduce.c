@@ -7,6 +7,7 @@
 
 enum {
     MAX_ROWS = 8,
+    SHORT_ROW = 4,
     STREAMED_BYTES = 64 << 10, // a larger tile is read in whole rows, which the hardware prefetches
     STREAMED_ROWS = 8,
 };
@@ -308,6 +309,11 @@ void emit_reduction(Emitter *e, const Op *op, const Memory *to) {
     reduction.reduced = op->opcode == OP_REDUCE ? op->as.reduction.axes : 1U << op->as.axis;
     reduction.kept = ((1U << operand->type->rank) - 1) & ~reduction.reduced;
     reduction.lane_axis = recipe_lane_axis(&reduction.recipe, operand);
+    // Rows too short to fill a vector are read across, by loading several vectors and shuffling.
+    int across = last_long_axis(&reduction, reduction.kept);
+    if (operand->type->shape[reduction.lane_axis] <= SHORT_ROW && across == reduction.lane_axis - 1 &&
+        across >= 0 && !tee)
+        reduction.lane_axis = across;
     if (reduction.finds_index)
         reduction.recipe.widest = (int)greatest(reduction.recipe.widest, 4);
     if (reduction.reduced >> reduction.lane_axis & 1)

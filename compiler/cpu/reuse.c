@@ -11,17 +11,6 @@ enum {
     SEARCH_STEPS = 256,
 };
 
-const Op *underlying_load(const Value *tile) {
-    for (const Op *op = tile->op; type_is_tile(ir_result(op)->type); op = ir_operand(op, 0)->op) {
-        if (op->opcode == OP_LOAD)
-            return ir_mask(op) ? NULL : op;
-        bool is_unary = op->opcode == OP_ELEMENTWISE ? op->operands.count == 1 : op_rearranges(op);
-        if (!is_unary || op->opcode == OP_SLICE || !type_is_tile(ir_operand(op, 0)->type))
-            break;
-    }
-    return NULL;
-}
-
 typedef struct Search {
     const Value *index;
     bool is_parallel;

@@ -91,6 +91,14 @@ bool survey_is_constant(const Survey *survey, const Value *storage) {
     return !role_is_written(survey->func->operands.items[storage->index].role);
 }
 
+bool survey_is_large_array(const Survey *survey, const Value *storage) {
+    enum { LARGE_BYTES = 256 << 10 };
+    const Type *type = storage->type;
+    bool is_array = storage->op ? type->space == SPACE_HBM
+                                : survey->func->operands.items[storage->index].role != ROLE_SCRATCH;
+    return !type_is_static(type) || (is_array && type_count(type) >= LARGE_BYTES / dtype_size(type->dtype));
+}
+
 bool survey_is_written(const Survey *survey, const Value *storage, int from, int to) {
     if (survey_is_constant(survey, storage))
         return false;

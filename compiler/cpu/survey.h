@@ -28,6 +28,8 @@ int survey_reach(const Survey *survey, const Value *value, const Op *op);
 bool survey_is_written(const Survey *survey, const Value *storage, int from, int to);
 // Whether a storage keeps its contents for the whole of a call.
 bool survey_is_constant(const Survey *survey, const Value *storage);
+// Whether a storage is an array in memory that may well be too large to be in the L2 cache.
+bool survey_is_large_array(const Survey *survey, const Value *storage);
 void survey_replace(const Survey *survey, const Value *old, Value *new_value);
 
 // The operand or scratch that a ref is part of. Refs with different storages do not overlap.

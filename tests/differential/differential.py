@@ -29,9 +29,7 @@ CONFIGURATIONS = {
 
 def compare(want, got):
     for name, expected in want.items():
-        same = (got[name] == expected) | (
-            (got[name] != got[name]) & (expected != expected)
-        )
+        same = (got[name] == expected) | ((got[name] != got[name]) & (expected != expected))
         if not same.all():
             at = tuple(int(i) for i in np.argwhere(~same)[0])
             return f"{name}{list(at)} is {got[name][at]}, not {expected[at]} ({(~same).sum()} of {same.size} differ)"
@@ -51,6 +49,8 @@ def disagreement(tilec, kernel, want, flags, folder):
         check=False,
         timeout=120,
     )
+    if "[vmem-limit]" in done.stderr:  # padding makes some random shapes too large for any chip
+        return None
     if done.returncode:
         return f"exit status {done.returncode}\n{done.stderr[:1500]}"
     with np.load(folder / "out.npz") as got:
@@ -68,12 +68,7 @@ def shrink(kernel, statements, still_fails):
 
 
 def kind_of(problem):
-    return (
-        problem
-        and (
-            re.findall(r"\[[a-z-]+\]$|status -\d+", problem, re.MULTILINE) or ["wrong"]
-        )[0]
-    )
+    return problem and (re.findall(r"\[[a-z-]+\]$|status -\d+", problem, re.MULTILINE) or ["wrong"])[0]
 
 
 def check(tilec, seed, configurations, keep):
@@ -92,12 +87,7 @@ def check(tilec, seed, configurations, keep):
             def still_fails(flags=flags, kind=kind_of(problem)):
                 try:
                     return (
-                        kind_of(
-                            disagreement(
-                                tilec, kernel, kernel.results(), flags, Path(temporary)
-                            )
-                        )
-                        == kind
+                        kind_of(disagreement(tilec, kernel, kernel.results(), flags, Path(temporary))) == kind
                     )
                 except (KeyError, model.Inexact):
                     return False

@@ -54,19 +54,13 @@ class Generator:
 
     def position(self, count, shape=()):
         """A run-time integer in [0, count)."""
-        return apply(
-            f"({{}} % {count})", lambda x: x % count, self.typed("i32", shape, 1)
-        )
+        return apply(f"({{}} % {count})", lambda x: x % count, self.typed("i32", shape, 1))
 
     def subscript(self, extent, size):
         """Takes `size` of `extent` positions, or drops the axis if `size` is None."""
         if size is None:
             at = self.below(2 * extent) - extent
-            return (
-                self.position(extent)
-                if self.chance(0.3)
-                else Expression(str(at), lambda _: at)
-            )
+            return self.position(extent) if self.chance(0.3) else Expression(str(at), lambda _: at)
         if size == extent and self.chance(0.9):
             return Expression(":", lambda _: slice(None))
         if self.chance(0.3):
@@ -75,16 +69,10 @@ class Generator:
                 lambda at: slice(at, at + size),
                 self.position(extent - size + 1),
             )
-        step = (
-            1
-            if self.chance(0.7)
-            else 1 + self.below(min((extent - 1) // max(size - 1, 1), 5) or 1)
-        )
+        step = 1 if self.chance(0.7) else 1 + self.below(min((extent - 1) // max(size - 1, 1), 5) or 1)
         span = (size - 1) * step + 1
         start = self.below(extent - span + 1) if self.chance(0.7) else 0
-        return Expression(
-            f"{start}:{start + span}:{step}", lambda _: slice(start, start + span, step)
-        )
+        return Expression(f"{start}:{start + span}:{step}", lambda _: slice(start, start + span, step))
 
     def view(self, name, shape):
         """An expression for a view of `name` with this shape, or None."""
@@ -106,9 +94,7 @@ class Generator:
             return None
         template = f"{name.name}[{', '.join(['{}'] * len(items))}]"
         indexed = apply(template, lambda *index: (*index, ...), *reversed(items))
-        return Expression(
-            indexed.text, lambda env: np.asarray(env[name.name])[indexed.run(env)]
-        )
+        return Expression(indexed.text, lambda env: np.asarray(env[name.name])[indexed.run(env)])
 
     def converted(self, expression, source, dtype):
         return (
@@ -139,28 +125,15 @@ class Generator:
                 return self.converted(view, name.dtype, dtype)
         if not shape:
             return apply(dtype + "({})", lambda x: x, self.literal(dtype))
-        ramp = " + ".join(
-            f"iota({list(shape)}, {axis}) * {2 * axis + 1}"
-            for axis in range(len(shape))
-        )
-        value = (
-            sum(
-                index * (2 * axis + 1)
-                for axis, index in enumerate(np.indices(shape, np.int32))
-            )
-            % 11
-        )
-        return self.converted(
-            Expression(f"(({ramp}) % 11)", lambda _: value), "i32", dtype
-        )
+        ramp = " + ".join(f"iota({list(shape)}, {axis}) * {2 * axis + 1}" for axis in range(len(shape)))
+        value = sum(index * (2 * axis + 1) for axis, index in enumerate(np.indices(shape, np.int32))) % 11
+        return self.converted(Expression(f"(({ramp}) % 11)", lambda _: value), "i32", dtype)
 
     def broadcastable(self, dtype, shape, depth):
         if self.chance(0.2):
             return self.literal(dtype)
         if self.chance(0.3):
-            shape = tuple(1 if self.chance(0.4) else size for size in shape)[
-                self.below(2) :
-            ]
+            shape = tuple(1 if self.chance(0.4) else size for size in shape)[self.below(2) :]
         return self.typed(dtype, shape, depth)
 
     def typed(self, dtype, shape, depth):
@@ -191,8 +164,7 @@ class Generator:
         if dtype == "bool":
             return self.pick(["&", "|", "^"])
         return self.pick(
-            ["+", "-", "*", "+", "*", "/", "%"]
-            + ["&", "|", "^", "<<", ">>"] * is_integer(dtype)
+            ["+", "-", "*", "+", "*", "/", "%"] + ["&", "|", "^", "<<", ">>"] * is_integer(dtype)
         )
 
     def binary(self, dtype, shape, depth):
@@ -204,20 +176,14 @@ class Generator:
             )
         elif self.chance(0.2):
             operator = self.pick(
-                ["&&", "||"]
-                if dtype == "bool"
-                else ["minimum", "maximum"] + ["cdiv"] * is_integer(dtype)
+                ["&&", "||"] if dtype == "bool" else ["minimum", "maximum"] + ["cdiv"] * is_integer(dtype)
             )
         parts = [
             self.typed(source, shape, depth),
             self.broadcastable(source, shape, depth),
         ][:: self.pick([1, -1])]
-        template = (
-            operator + "({}, {})" if operator.isalpha() else f"({{}} {operator} {{}})"
-        )
-        return apply(
-            template, lambda a, b: model.binary(operator, source, a, b), *parts
-        )
+        template = operator + "({}, {})" if operator.isalpha() else f"({{}} {operator} {{}})"
+        return apply(template, lambda a, b: model.binary(operator, source, a, b), *parts)
 
     def unary(self, dtype, shape, depth):
         if dtype == "bool" and self.chance(0.5):
@@ -235,11 +201,7 @@ class Generator:
                 lambda v: model.quantized(function, v),
                 x,
             )
-        choices = (
-            {"-": np.negative, "abs": np.abs, "sign": np.sign}
-            if dtype != "bool"
-            else {"!": np.invert}
-        )
+        choices = {"-": np.negative, "abs": np.abs, "sign": np.sign} if dtype != "bool" else {"!": np.invert}
         if is_float(dtype):
             choices |= {
                 "floor": np.floor,
@@ -250,9 +212,7 @@ class Generator:
         else:
             choices |= {"~": np.invert}
         function = self.pick(list(choices))
-        return apply(
-            f"({function}({{}}))", lambda v: model.cast(choices[function](v), dtype), x
-        )
+        return apply(f"({function}({{}}))", lambda v: model.cast(choices[function](v), dtype), x)
 
     def cast(self, dtype, shape, depth):
         source = self.pick(self.dtypes)
@@ -295,17 +255,11 @@ class Generator:
             )
         elif (is_float(dtype) or model.bits_of(dtype) >= 32) and self.chance(0.6):
             function = "prod" if is_integer(dtype) and self.chance(0.2) else "sum"
-            source = (
-                self.pick(["bool", "i8", "u8", "u16", "i32"])
-                if dtype == "i32"
-                else dtype
-            )
+            source = self.pick(["bool", "i8", "u8", "u16", "i32"]) if dtype == "i32" else dtype
             return (
                 function,
                 source,
-                lambda x, **how: model.summed(
-                    getattr(np, function), dtype, x, axis=axes, **how
-                ),
+                lambda x, **how: model.summed(getattr(np, function), dtype, x, axis=axes, **how),
             )
         else:
             function = self.pick(["max", "min"])
@@ -314,28 +268,19 @@ class Generator:
     def reduction(self, dtype, shape, depth):
         source = list(shape)
         rank = len(shape) + (2 if self.chance(0.2) else 1)
-        axes = tuple(
-            sorted(
-                int(axis)
-                for axis in self.rng.choice(rank, rank - len(shape), replace=False)
-            )
-        )
+        axes = tuple(sorted(int(axis) for axis in self.rng.choice(rank, rank - len(shape), replace=False)))
         for axis in axes:
             source.insert(axis, self.size(source))
         function, operand, run = self.reducer(dtype, axes)
         named = axes[0] if len(axes) == 1 else list(axes)
-        return apply(
-            f"{function}({{}}, {named})", run, self.typed(operand, tuple(source), depth)
-        )
+        return apply(f"{function}({{}}, {named})", run, self.typed(operand, tuple(source), depth))
 
     def normalized(self, dtype, shape, depth):
         """A tile combined with a reduction of its rows, as in a softmax."""
         axis = len(shape) - 1 if self.chance(0.8) else self.below(len(shape))
         function, operand, run = self.reducer(dtype, (axis,))
         template = f"{function}({{}}, {axis}, keepdims = true)"
-        rows = apply(
-            template, lambda x: run(x, keepdims=True), self.typed(operand, shape, depth)
-        )
+        rows = apply(template, lambda x: run(x, keepdims=True), self.typed(operand, shape, depth))
         operator = self.operator(dtype)
         tile = self.typed(dtype, shape, depth)
         return apply(
@@ -363,18 +308,14 @@ class Generator:
             )
         inner = self.size([max(shape, default=1), *shape[:-2]])
         if len(shape) < 2:
-            shapes = self.pick(
-                [[(*shape, inner), (inner,)], [(inner,), (inner, *shape)]]
-            )
+            shapes = self.pick([[(*shape, inner), (inner,)], [(inner,), (inner, *shape)]])
         else:
             shapes = [(*shape[:-1], inner), (*shape[:-2], inner, shape[-1])]
             shared = self.below(4)
             if shared < 2:
                 shapes[shared] = shapes[shared][-2:]
         parts = [
-            self.pick([self.typed, self.typed, self.transpose])(
-                t, s, self.below(depth + 1)
-            )
+            self.pick([self.typed, self.typed, self.transpose])(t, s, self.below(depth + 1))
             for t, s in zip(types, shapes)
         ]
         return apply("dot({}, {})", lambda a, b: model.dot(dtype, a, b), *parts)
@@ -391,9 +332,7 @@ class Generator:
     def reshape(self, dtype, shape, depth):
         rest, source = math.prod(shape), []
         for _ in range(self.below(3)):
-            source.append(
-                self.pick([n for n in range(1, min(rest, 64) + 1) if rest % n == 0])
-            )
+            source.append(self.pick([n for n in range(1, min(rest, 64) + 1) if rest % n == 0]))
             rest //= source[-1]
         source.insert(self.below(len(source) + 1), rest)
         return apply(
@@ -404,9 +343,7 @@ class Generator:
 
     def concat(self, dtype, shape, depth):
         axis = self.below(len(shape))
-        ends = sorted(
-            {0, shape[axis], self.below(shape[axis]), self.below(shape[axis])}
-        )
+        ends = sorted({0, shape[axis], self.below(shape[axis]), self.below(shape[axis])})
         parts = [
             self.typed(dtype, (*shape[:axis], b - a, *shape[axis + 1 :]), depth)
             for a, b in zip(ends, ends[1:])
@@ -455,10 +392,7 @@ class Generator:
             count = 1 + self.below(len(source) - first)
             middle = shape[first : len(shape) - len(source) + first + count]
             if middle and (*source[:first], *middle, *source[first + count :]) == shape:
-                tiles = [
-                    self.position(extent, middle)
-                    for extent in source[first : first + count]
-                ]
+                tiles = [self.position(extent, middle) for extent in source[first : first + count]]
                 template = ", ".join([":"] * first + ["{}"] * count)
                 return apply(
                     template,
@@ -470,15 +404,11 @@ class Generator:
     def gather(self, dtype, shape, depth):
         name = self.pick(self.names)
         if name.shape and (index := self.indices(name.shape, shape)):
-            gathered = Expression(
-                f"{name.name}[{index.text}]", lambda env: env[name.name][index.run(env)]
-            )
+            gathered = Expression(f"{name.name}[{index.text}]", lambda env: env[name.name][index.run(env)])
             return self.converted(gathered, name.dtype, dtype)
         source = (self.size(shape), *shape[1:])
         index = self.indices(source, shape)
-        return index and apply(
-            "({})[{}]", lambda x, at: x[at], self.typed(dtype, source, depth), index
-        )
+        return index and apply("({})[{}]", lambda x, at: x[at], self.typed(dtype, source, depth), index)
 
     def window(self, name, shape):
         """A view whose first axis may reach past the ref: its text, a mask that guards it, and its rows."""
@@ -505,11 +435,7 @@ class Generator:
         return f"{name.name}[ds({start.text}, {shape[0]})]", mask, index
 
     def masked(self, dtype, shape, _):
-        names = [
-            n
-            for n in self.names
-            if n.kind in ("in", "ref") and n.shape and n.shape[1:] == shape[1:]
-        ]
+        names = [n for n in self.names if n.kind in ("in", "ref") and n.shape and n.shape[1:] == shape[1:]]
         if not names:
             return None
         name = self.pick(names)

@@ -14,11 +14,7 @@ STORAGE = {
     "f32": np.float32,
     "f64": np.float64,
 }
-STORAGE |= {
-    f"{sign}{bits}": np.dtype(f"{sign}{bits // 8}").type
-    for sign in "iu"
-    for bits in (8, 16, 32, 64)
-}
+STORAGE |= {f"{sign}{bits}": np.dtype(f"{sign}{bits // 8}").type for sign in "iu" for bits in (8, 16, 32, 64)}
 
 MATHS = {
     "exp": np.exp, "exp2": np.exp2, "expm1": np.expm1, "log": np.log, "log2": np.log2, "log1p": np.log1p,
@@ -46,9 +42,7 @@ def bits_of(dtype):
 def to_bf16(x):
     fraction, exponent = np.frexp(np.asarray(x, np.float64))
     digits = 8 - np.maximum(-125 - exponent, 0)
-    return np.ldexp(np.rint(np.ldexp(fraction, digits)), exponent - digits).astype(
-        np.float32
-    )
+    return np.ldexp(np.rint(np.ldexp(fraction, digits)), exponent - digits).astype(np.float32)
 
 
 def saturate(x, dtype):
@@ -129,14 +123,10 @@ def summed(function, dtype, x, **axes):
 
 def dot(dtype, a, b):
     if not is_float(dtype):
-        return np.matmul(a.astype(np.uint64), b.astype(np.uint64)).astype(
-            STORAGE[dtype]
-        )
+        return np.matmul(a.astype(np.uint64), b.astype(np.uint64)).astype(STORAGE[dtype])
     a, b = a.astype(np.float64), b.astype(np.float64)
     require_dyadic(a, b, below=4096)
-    if (
-        np.nan_to_num(np.abs(a), posinf=0) @ np.nan_to_num(np.abs(b), posinf=0) >= 2**15
-    ).any():
+    if (np.nan_to_num(np.abs(a), posinf=0) @ np.nan_to_num(np.abs(b), posinf=0) >= 2**15).any():
         raise Inexact
     return cast(a @ b, dtype)
 
@@ -154,9 +144,7 @@ def random_array(rng, dtype, shape):
             )
         return cast(x, dtype)
     limits = np.iinfo(STORAGE[dtype])
-    anything = rng.integers(
-        limits.min, limits.max, shape, STORAGE[dtype], endpoint=True
-    )
+    anything = rng.integers(limits.min, limits.max, shape, STORAGE[dtype], endpoint=True)
     edges = rng.choice(np.array([limits.min, limits.max, 0, 1], STORAGE[dtype]), shape)
     small = rng.integers(-9, 40, shape).astype(STORAGE[dtype])
     return np.where(

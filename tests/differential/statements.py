@@ -28,23 +28,16 @@ def text_of(statements, indent="    "):
     for statement in statements:
         bodies = iter(statement.bodies)
         for line in statement.template.split("\n"):
-            lines.append(
-                text_of(next(bodies), indent + "    ")
-                if line == "..."
-                else indent + line + "\n"
-            )
+            lines.append(text_of(next(bodies), indent + "    ") if line == "..." else indent + line + "\n")
     return "".join(lines)
 
 
 def fetch_block(array, offsets, sizes, pad):
     """A padded copy of a block, and the slices of the array and of the block that correspond."""
     inside = tuple(
-        slice(max(at, 0), min(at + size, extent))
-        for at, size, extent in zip(offsets, sizes, array.shape)
+        slice(max(at, 0), min(at + size, extent)) for at, size, extent in zip(offsets, sizes, array.shape)
     )
-    within = tuple(
-        slice(part.start - at, part.stop - at) for part, at in zip(inside, offsets)
-    )
+    within = tuple(slice(part.start - at, part.stop - at) for part, at in zip(inside, offsets))
     block = np.full(sizes, pad, array.dtype)
     block[within] = array[inside]
     return block, inside, within
@@ -80,17 +73,15 @@ class StatementGenerator(Generator):
         """A view of a ref, and its shape."""
         shape = name.shape
         if self.chance(0.4):
-            shape = tuple(
-                1 + self.below(size) if self.chance(0.6) else size for size in shape
-            )[self.chance(0.2) :]
+            shape = tuple(1 + self.below(size) if self.chance(0.6) else size for size in shape)[
+                self.chance(0.2) :
+            ]
         return self.view(name, shape), shape
 
     def statement(self, nesting):
         forms = [self.declaration] * 4 + [self.store] * 6 + [self.assignment] * 2
         forms += [self.scatter, self.masked_store, self.copy]
-        forms += (
-            [self.branch, self.loop, self.loop, self.pipeline] if nesting < 2 else []
-        )
+        forms += [self.branch, self.loop, self.loop, self.pipeline] if nesting < 2 else []
         while (statement := self.pick(forms)(nesting)) is None:
             pass
         return statement
@@ -123,17 +114,11 @@ class StatementGenerator(Generator):
 
     def update(self, target, dtype, shape):
         operator = self.operator(dtype) if self.chance(0.4) else ""
-        value = (
-            self.value(dtype, shape)
-            if self.chance(0.9)
-            else self.broadcastable(dtype, shape, 1)
-        )
+        value = self.value(dtype, shape) if self.chance(0.9) else self.broadcastable(dtype, shape, 1)
 
         def run(env):
             view, fresh = target.run(env), np.array(value.run(env))
-            view[...] = (
-                model.binary(operator, dtype, view, fresh) if operator else fresh
-            )
+            view[...] = model.binary(operator, dtype, view, fresh) if operator else fresh
 
         return Statement(f"{target.text} {operator}= {value.text};", run)
 
@@ -144,9 +129,7 @@ class StatementGenerator(Generator):
 
     def assignment(self, _):
         name = self.writable("var")
-        return name and self.update(
-            Expression(name.name, lambda env: env[name.name]), name.dtype, name.shape
-        )
+        return name and self.update(Expression(name.name, lambda env: env[name.name]), name.dtype, name.shape)
 
     def scatter(self, _):
         name = self.writable("ref")
@@ -184,18 +167,14 @@ class StatementGenerator(Generator):
 
         def run(env):
             live = mask.run(env)
-            env[name.name][tuple(part[live] for part in index.run(env))] = value.run(
-                env
-            )[live]
+            env[name.name][tuple(part[live] for part in index.run(env))] = value.run(env)[live]
 
         return Statement(f"store({text}, {value.text}, {mask.text});", run)
 
     def copy(self, _):
         name = self.writable("ref")
         others = [
-            n
-            for n in self.names
-            if n.kind in ("in", "ref") and n.dtype == name.dtype and n is not name
+            n for n in self.names if n.kind in ("in", "ref") and n.dtype == name.dtype and n is not name
         ]
         to, shape = self.part_of(name)
         if not others or not to or not (source := self.view(self.pick(others), shape)):
@@ -255,9 +234,7 @@ class StatementGenerator(Generator):
         def run(env):
             for at in range(steps):
                 offsets = [at * block.shape[0]] + [0] * len(block.shape[1:])
-                env[block.name], inside, within = fetch_block(
-                    env[source.name], offsets, block.shape, 0
-                )
+                env[block.name], inside, within = fetch_block(env[source.name], offsets, block.shape, 0)
                 env[index] = np.int32(at)
                 run_all(body, env)
                 env[source.name][inside] = env[block.name][within]

@@ -1,0 +1,97 @@
+"""Code for other processors: older x86 levels and AArch64 under QEMU, and AVX-512 shapes on any x86."""
+
+import platform
+import re
+import shutil
+
+import numpy as np
+import pytest
+from harness import ROOT, SANITIZE, command, tilec
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64" or bool(SANITIZE), reason="needs a plain x86-64 build")
+
+FOLDER = ROOT / "tests" / "portable"
+M, N, K = 45, 83, 70
+RUNTIME = [*sorted((ROOT / "runtime" / "cpu").glob("*.c")), ROOT / "runtime/numeric/dtype.c", ROOT / "runtime/io/print.c"]
+
+
+def link(compiler, folder, *inputs):
+    flags = ["-std=gnu11", "-D_GNU_SOURCE", "-O1", "-static", "-pthread", f"-I{ROOT}/runtime", f"-I{ROOT}/runtime/include"]
+    command(compiler, *flags, f"-I{folder}", FOLDER / "main.c", *inputs, *RUNTIME, "-lm", "-o", folder / "main")
+
+
+def build(folder, *flags, compiler="cc"):
+    tilec(FOLDER / "kernels.tile", *flags, "-o", folder / "kernels.o", "--header", folder / "kernels.h")
+    link(compiler, folder, folder / "kernels.o")
+
+
+def check(folder, *emulator):
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((M, K), np.float32), rng.standard_normal((K, N), np.float32)
+    a, b = rng.integers(-128, 128, (M, K), np.int8), rng.integers(-128, 128, (K, N), np.int8)
+    (folder / "in").write_bytes(b"".join(array.tobytes() for array in (x, y, a, b)))
+    command(*emulator, folder / "main", M, N, K, folder / "in", folder / "out")
+    reals, integers = np.fromfile(folder / "out", np.int32).reshape(2, 4, M, N)
+    product = x.astype(float) @ y
+    grown = np.exp(product - product.max(1, keepdims=True))
+    halves = (x[:, :1].astype(np.float16) * y[0].astype(np.float16)).astype(float)
+    wanted = [product, grown / grown.sum(1, keepdims=True), np.tanh(product) + np.cumsum(product, 0), halves]
+    np.testing.assert_allclose(reals.view(np.float32), wanted, atol=2e-4)
+    signed, unsigned = a.astype(int) @ b, a.view(np.uint8).astype(int) @ b
+    found = np.broadcast_to(signed.argmax(1)[:, None] * 100 + signed.argmin(0), (M, N))
+    np.testing.assert_array_equal(integers, [signed, unsigned, a.view(np.uint8).astype(int) @ b.view(np.uint8), found])
+
+
+def test_one_object_picks_its_code_at_run_time(tmp_path):
+    build(tmp_path, "--cpu=x86-64-v2,x86-64-v3,x86-64-v4")
+    check(tmp_path)
+    for model in ("Nehalem", "Haswell"):
+        check(tmp_path, "qemu-x86_64", "-cpu", model)
+    refused = command("qemu-x86_64", "-cpu", "core2duo", tmp_path / "main", M, N, K, tmp_path / "in", tmp_path / "out", status=1)
+    assert "cannot run code for x86-64-v2" in refused.stderr
+
+
+def test_the_first_x86_64_level(tmp_path):
+    build(tmp_path, "--cpu=x86-64")
+    check(tmp_path, "qemu-x86_64", "-cpu", "core2duo")
+
+
+def test_aarch64(tmp_path):
+    flags = ["--triple=aarch64-linux-gnu", "--cpu=generic,neoverse-n1"]
+    assembly = tilec(FOLDER / "kernels.tile", *flags, "--emit=asm").stdout
+    assert re.search(r"fmla\s+v\d+\.4s", assembly) and "sdot" in assembly and "udot" in assembly
+    build(tmp_path, *flags, compiler="aarch64-linux-gnu-gcc")
+    for model in ("cortex-a53", "neoverse-n1"):
+        check(tmp_path, "qemu-aarch64", "-cpu", model)
+
+
+def multiply_adds(name, lanes, group, extend_left):
+    """LLVM IR for vpmaddwd (a group of 2) or vpdpbusd (4), from their description in Intel's manual."""
+    narrow, wide, words = f"<{lanes * group} x i{32 // group}>", f"<{lanes * group} x i32>", f"<{lanes} x i32>"
+    lines = [f"define internal {words} @{name}({words} %sum0, {narrow} %a, {narrow} %b) {{"]
+    lines += [f"%x = {extend_left} {narrow} %a to {wide}", f"%y = sext {narrow} %b to {wide}", f"%p = mul {wide} %x, %y"]
+    for part in range(group):
+        picks = ", ".join(f"i32 {lane * group + part}" for lane in range(lanes))
+        lines.append(f"%part{part} = shufflevector {wide} %p, {wide} poison, {words} <{picks}>")
+        lines.append(f"%sum{part + 1} = add {words} %sum{part}, %part{part}")
+    return "\n".join([*lines, f"ret {words} %sum{group}", "}", ""])
+
+
+@pytest.mark.parametrize(("cpu", "instruction"), [("x86-64-v4", "vpmaddwd.*zmm"), ("znver4", "vpdpbusd.*zmm"), ("alderlake", "vpdpbusd.*ymm")])
+def test_newer_levels_with_their_instructions_spelt_out(cpu, instruction, tmp_path):
+    """QEMU has no AVX-512 or VNNI, so their loop nests are compiled for a processor that is here."""
+    source, header = FOLDER / "kernels.tile", tmp_path / "kernels.h"
+    assert re.search(instruction, tilec(source, f"--cpu={cpu}", "--emit=asm").stdout)
+    text = tilec(source, f"--cpu={cpu}", "--emit=llvm", "--header", header).stdout
+    lanes = 8 if cpu == "alderlake" else 16
+    words = f"<{lanes} x i32>"
+    text = re.sub(r'"(target-cpu|tune-cpu|target-features)"="[^"]*"|declare .*@llvm\.x86\.avx.*', "", text)
+    text = re.sub(r'call (<\d+ x i32>) asm "", "=v,0"\((.*)\).*', r"freeze \2", text)
+    text = re.sub(r"@llvm\.x86\.avx\w*\.pmadd[\w.]*\(", f"@pairs({words} zeroinitializer, ", text)
+    text = re.sub(r"@llvm\.x86\.avx512\.vpdpbusd\.\d+\(", "@quads(", text)
+    text += multiply_adds("pairs", lanes, 2, "sext") + multiply_adds("quads", lanes, 4, "zext")
+    (tmp_path / "kernels.ll").write_text(text)
+    tools = command(command(ROOT / "tools" / "find-llvm.sh").stdout.strip(), "--bindir").stdout.strip()
+    command(shutil.which("llc", path=tools), "-O1", "-filetype=obj", tmp_path / "kernels.ll", "-o", tmp_path / "kernels.o")
+    link("cc", tmp_path, tmp_path / "kernels.o")
+    check(tmp_path)
