@@ -18,7 +18,26 @@ REFERENCES = {
 }  # fmt: skip
 # Stored bits of the fraction, the least normal exponent, and the greatest.
 FORMATS = {"f16": (10, -14, 15), "bf16": (7, -126, 127), "f32": (23, -126, 127), "f64": (52, -1022, 1023)}
-SPECIALS = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 2, -2, 0.5, -0.5, 3, -3, 1e-45, -1e-40, 3e38, -3e38, 1e6]
+SPECIALS = [
+    0.0,
+    -0.0,
+    np.inf,
+    -np.inf,
+    np.nan,
+    1,
+    -1,
+    2,
+    -2,
+    0.5,
+    -0.5,
+    3,
+    -3,
+    1e-45,
+    -1e-40,
+    3e38,
+    -3e38,
+    1e6,
+]
 MACHINES = {"cpu": [], "tpu-sim": ["--target=tpu-sim"]}
 if platform.machine() == "x86_64":
     MACHINES["no-fma"] = ["--cpu=x86-64-v2"]
@@ -33,7 +52,10 @@ def arguments(dtype, count):
     real, bits = (np.float32, np.uint32) if dtype == "f32" else (np.float64, np.uint64)
     spread = (np.arange(count, dtype=bits) * bits(np.iinfo(bits).max // count | 1)).view(real)
     rng = np.random.default_rng(0)
-    common = [rng.uniform(-reach, reach, count // 4).astype(real) for reach in (1.5, 12, 110 if dtype == "f32" else 750)]
+    common = [
+        rng.uniform(-reach, reach, count // 4).astype(real)
+        for reach in (1.5, 12, 110 if dtype == "f32" else 750)
+    ]
     return np.concatenate([real(SPECIALS), spread, *common, real(np.arange(count // 16) * np.pi / 2)])
 
 
@@ -79,7 +101,9 @@ def errors(dtype, machine, count):
     return found
 
 
-CASES = [(dtype, machine) for dtype in FORMATS for machine in MACHINES if (dtype, machine) != ("f64", "tpu-sim")]
+CASES = [
+    (dtype, machine) for dtype in FORMATS for machine in MACHINES if (dtype, machine) != ("f64", "tpu-sim")
+]
 
 
 @pytest.mark.parametrize(("dtype", "machine"), CASES)
@@ -90,4 +114,8 @@ def test_builtins_are_within_4_ulp(dtype, machine):
 if __name__ == "__main__":
     for dtype, machine in CASES:
         found = errors(dtype, machine, 1 << (22 if dtype == "f32" else 19))
-        print(f"{dtype:5}{machine:8}", " ".join(f"{name} {error:.2f}" for name, error in found.items()), flush=True)
+        print(
+            f"{dtype:5}{machine:8}",
+            " ".join(f"{name} {error:.2f}" for name, error in found.items()),
+            flush=True,
+        )

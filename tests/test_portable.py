@@ -6,18 +6,35 @@ import shutil
 
 import numpy as np
 import pytest
-from harness import ROOT, SANITIZE, command, tilec
+from harness import BUILD, ROOT, SANITIZE, command, tilec
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64" or bool(SANITIZE), reason="needs a plain x86-64 build")
+pytestmark = pytest.mark.skipif(
+    platform.machine() != "x86_64" or bool(SANITIZE), reason="needs a plain x86-64 build"
+)
 
 FOLDER = ROOT / "tests" / "portable"
 M, N, K = 45, 83, 70
-RUNTIME = [*sorted((ROOT / "runtime" / "cpu").glob("*.c")), ROOT / "runtime/numeric/dtype.c", ROOT / "runtime/io/print.c"]
+RUNTIME = [
+    *sorted((ROOT / "runtime" / "cpu").glob("*.c")),
+    ROOT / "runtime/numeric/dtype.c",
+    ROOT / "runtime/io/print.c",
+]
 
 
 def link(compiler, folder, *inputs):
-    flags = ["-std=gnu11", "-D_GNU_SOURCE", "-O1", "-static", "-pthread", f"-I{ROOT}/runtime", f"-I{ROOT}/runtime/include"]
-    command(compiler, *flags, f"-I{folder}", FOLDER / "main.c", *inputs, *RUNTIME, "-lm", "-o", folder / "main")
+    flags = [
+        "-std=gnu11",
+        "-D_GNU_SOURCE",
+        "-O1",
+        "-static",
+        "-pthread",
+        f"-I{ROOT}/runtime",
+        f"-I{ROOT}/runtime/include",
+    ]
+    runtime = [BUILD / "lib" / "libtilert.a"] if compiler == "cc" else RUNTIME
+    command(
+        compiler, *flags, f"-I{folder}", FOLDER / "main.c", *inputs, *runtime, "-lm", "-o", folder / "main"
+    )
 
 
 def build(folder, *flags, compiler="cc"):
@@ -39,7 +56,9 @@ def check(folder, *emulator):
     np.testing.assert_allclose(reals.view(np.float32), wanted, atol=2e-4)
     signed, unsigned = a.astype(int) @ b, a.view(np.uint8).astype(int) @ b
     found = np.broadcast_to(signed.argmax(1)[:, None] * 100 + signed.argmin(0), (M, N))
-    np.testing.assert_array_equal(integers, [signed, unsigned, a.view(np.uint8).astype(int) @ b.view(np.uint8), found])
+    np.testing.assert_array_equal(
+        integers, [signed, unsigned, a.view(np.uint8).astype(int) @ b.view(np.uint8), found]
+    )
 
 
 def test_one_object_picks_its_code_at_run_time(tmp_path):
@@ -47,7 +66,18 @@ def test_one_object_picks_its_code_at_run_time(tmp_path):
     check(tmp_path)
     for model in ("Nehalem", "Haswell"):
         check(tmp_path, "qemu-x86_64", "-cpu", model)
-    refused = command("qemu-x86_64", "-cpu", "core2duo", tmp_path / "main", M, N, K, tmp_path / "in", tmp_path / "out", status=1)
+    refused = command(
+        "qemu-x86_64",
+        "-cpu",
+        "core2duo",
+        tmp_path / "main",
+        M,
+        N,
+        K,
+        tmp_path / "in",
+        tmp_path / "out",
+        status=1,
+    )
     assert "cannot run code for x86-64-v2" in refused.stderr
 
 
@@ -67,9 +97,17 @@ def test_aarch64(tmp_path):
 
 def multiply_adds(name, lanes, group, extend_left):
     """LLVM IR for vpmaddwd (a group of 2) or vpdpbusd (4), from their description in Intel's manual."""
-    narrow, wide, words = f"<{lanes * group} x i{32 // group}>", f"<{lanes * group} x i32>", f"<{lanes} x i32>"
+    narrow, wide, words = (
+        f"<{lanes * group} x i{32 // group}>",
+        f"<{lanes * group} x i32>",
+        f"<{lanes} x i32>",
+    )
     lines = [f"define internal {words} @{name}({words} %sum0, {narrow} %a, {narrow} %b) {{"]
-    lines += [f"%x = {extend_left} {narrow} %a to {wide}", f"%y = sext {narrow} %b to {wide}", f"%p = mul {wide} %x, %y"]
+    lines += [
+        f"%x = {extend_left} {narrow} %a to {wide}",
+        f"%y = sext {narrow} %b to {wide}",
+        f"%p = mul {wide} %x, %y",
+    ]
     for part in range(group):
         picks = ", ".join(f"i32 {lane * group + part}" for lane in range(lanes))
         lines.append(f"%part{part} = shufflevector {wide} %p, {wide} poison, {words} <{picks}>")
@@ -77,7 +115,10 @@ def multiply_adds(name, lanes, group, extend_left):
     return "\n".join([*lines, f"ret {words} %sum{group}", "}", ""])
 
 
-@pytest.mark.parametrize(("cpu", "instruction"), [("x86-64-v4", "vpmaddwd.*zmm"), ("znver4", "vpdpbusd.*zmm"), ("alderlake", "vpdpbusd.*ymm")])
+@pytest.mark.parametrize(
+    ("cpu", "instruction"),
+    [("x86-64-v4", "vpmaddwd.*zmm"), ("znver4", "vpdpbusd.*zmm"), ("alderlake", "vpdpbusd.*ymm")],
+)
 def test_newer_levels_with_their_instructions_spelt_out(cpu, instruction, tmp_path):
     """QEMU has no AVX-512 or VNNI, so their loop nests are compiled for a processor that is here."""
     source, header = FOLDER / "kernels.tile", tmp_path / "kernels.h"
@@ -92,6 +133,13 @@ def test_newer_levels_with_their_instructions_spelt_out(cpu, instruction, tmp_pa
     text += multiply_adds("pairs", lanes, 2, "sext") + multiply_adds("quads", lanes, 4, "zext")
     (tmp_path / "kernels.ll").write_text(text)
     tools = command(command(ROOT / "tools" / "find-llvm.sh").stdout.strip(), "--bindir").stdout.strip()
-    command(shutil.which("llc", path=tools), "-O1", "-filetype=obj", tmp_path / "kernels.ll", "-o", tmp_path / "kernels.o")
+    command(
+        shutil.which("llc", path=tools),
+        "-O1",
+        "-filetype=obj",
+        tmp_path / "kernels.ll",
+        "-o",
+        tmp_path / "kernels.o",
+    )
     link("cc", tmp_path, tmp_path / "kernels.o")
     check(tmp_path)

@@ -17,12 +17,21 @@ def softmax(width, rows):
         e = np.exp(x - x.max(1, keepdims=True))
         return e / e.sum(1, keepdims=True)
 
-    return row("row_softmax", [(rows, width)], numpy, lambda t, x: t.softmax(x, 1), lambda j, x: j.nn.softmax(x, 1), WIDTH=width)
+    return row(
+        "row_softmax",
+        [(rows, width)],
+        numpy,
+        lambda t, x: t.softmax(x, 1),
+        lambda j, x: j.nn.softmax(x, 1),
+        WIDTH=width,
+    )
 
 
 def convolve(x, w):
     padded, (_, height, width, _) = np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]), x.shape
-    return sum(np.tensordot(padded[:, y : y + height, z : z + width], w[y, z], 1) for y in range(3) for z in range(3))
+    return sum(
+        np.tensordot(padded[:, y : y + height, z : z + width], w[y, z], 1) for y in range(3) for z in range(3)
+    )
 
 
 def blur(xp, x, w):

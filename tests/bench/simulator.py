@@ -110,8 +110,12 @@ def main() -> None:
         simulator, cpu = median_seconds(simulated, want, 9), median_seconds(compiled, want, 21)
     pallas = median_seconds(pallas_product(x, y), want, 1)
     print(f"tpu-sim, checks on        {simulator * 1e3:9.1f} ms")
-    print(f"cpu                       {cpu * 1e3:9.1f} ms   the simulator takes {simulator / cpu:.1f} times as long")
-    print(f"Pallas's TPU interpreter  {pallas * 1e3:9.1f} ms   the simulator is {pallas / simulator:.0f} times as fast")
+    print(
+        f"cpu                       {cpu * 1e3:9.1f} ms   the simulator takes {simulator / cpu:.1f} times as long"
+    )
+    print(
+        f"Pallas's TPU interpreter  {pallas * 1e3:9.1f} ms   the simulator is {pallas / simulator:.0f} times as fast"
+    )
 
 
 if __name__ == "__main__":

@@ -16,7 +16,8 @@ int main(int count, char **words) {
         return 2;
     const int8_t *a = (const int8_t *)(x + inputs);
     int32_t *integers = (int32_t *)(reals + outputs);
-    if (products((int64_t)m, (int64_t)n, (int64_t)k, x, x + m * k, a, a + m * k, reals, integers) || finish(reals, integers)) {
+    if (products((int64_t)m, (int64_t)n, (int64_t)k, x, x + m * k, a, a + m * k, reals, integers) ||
+        finish(reals, integers)) {
         fprintf(stderr, "%s\n", tile_last_error());
         return 1;
     }
