@@ -8,6 +8,7 @@ import os
 import re
 import runpy
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -97,9 +98,9 @@ def _write(path: Path, source: str) -> None:
         partial.unlink(missing_ok=True)
 
 
-def main() -> int:
+def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
-    options = parser.parse_intermixed_args()
+    options = parser.parse_intermixed_args(arguments)
     if any(type_.dtype.itemsize == 8 for type_ in options.types):
         jax.config.update("jax_enable_x64", True)
     function = _find(parser, options.function)

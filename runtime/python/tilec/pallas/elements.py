@@ -24,10 +24,10 @@ def is_narrow(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.itemsize == 1 and dtype not in _NAMES
 
 
-def fills_its_bytes(dtype: Any) -> bool:
-    if not is_narrow(dtype):
-        return True
-    return "float" in dtype.name and bool(ml_dtypes.finfo(dtype).bits == 8)
+def bits(dtype: Any) -> int:
+    if dtype == BOOL or not is_narrow(dtype):
+        return 1 if dtype == BOOL else int(dtype.itemsize) * 8
+    return int(ml_dtypes.finfo(dtype).bits if "float" in dtype.name else ml_dtypes.iinfo(dtype).bits)
 
 
 def stored(dtype: Any) -> DType:

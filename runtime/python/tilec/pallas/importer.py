@@ -71,7 +71,7 @@ def _translate(traced: Any, name: str, passes_constants: bool) -> Imported:
             program.input(_label(n, "x"), *elements.layout(a))
             for n, a in zip(names, closed.in_avals, strict=True)
         ]
-        results = program.translator.evaluate(closed, inputs)
+        results = program.translator.evaluate(jax_internals.lowered(closed), inputs)
         lines = program.finish(name, place, results, ["result"] * len(results))
     except Refusal as refusal:
         raise refusal.at(place, f"'{name}'") from None

@@ -9,6 +9,7 @@ import jax
 
 try:
     from jax._src import config, core
+    from jax._src.interpreters import partial_eval
     from jax._src.pallas import core as pallas_core
     from jax._src.pallas import einshape as einshape_module
     from jax._src.pallas import utils as pallas_utils
@@ -104,10 +105,9 @@ def key_implementation(dtype: Any) -> Any:
     return dtype._impl
 
 
-def expansion(params: Any) -> Callable[..., Any]:
-    """What a call_hi_primitive equation stands for, as a function of its flat operands."""
-    primitive = params["_prim"]
-    return lambda *operands: primitive.expand(*primitive.in_tree.unflatten(operands))
+def lowered(closed: Any) -> Any:
+    """Without high-level primitives and types, which stand for ordinary ones."""
+    return partial_eval.lower_jaxpr2(closed) if closed.jaxpr.is_high else closed
 
 
 def einshape(params: Any) -> Callable[..., Any]:

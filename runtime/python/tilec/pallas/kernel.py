@@ -12,7 +12,7 @@ from . import elements
 from .blocks import Axis, Blocking, spell_grid
 from .memory import Ref, Storage, Stored
 from .origin import Origin
-from .syntax import Block, Part, Statement, Symbol, listed
+from .syntax import Block, Node, Part, Statement, Symbol, listed
 from .translate import Grid, Item, Translator
 from .values import Value, literal
 
@@ -28,13 +28,19 @@ class Operand:
 
     def is_defined(self, grid: Sequence[Axis]) -> bool:
         """Whether the kernel gives every element a value before it reads any."""
-        if self.argument is not None or self.storage.defined_under is None:
+        if self.argument is not None or not self.storage.is_defined:
             return False
         return (
             self.blocking.is_written_once(grid)
             if self.blocking
             else all(a.size.within(1, math.inf) for a in grid)
         )
+
+    def may_differ_along(self, axis: Axis) -> bool:
+        """Whether steps along the axis may write different elements of it."""
+        if self.blocking and not self.blocking.is_trivial:
+            return self.blocking.mentions(axis) and not self.storage.is_contended
+        return not self.storage.is_direct
 
     def role(self, grid: Sequence[Axis]) -> str:
         if self.is_result:
@@ -55,10 +61,22 @@ def _zero_tests(condition: Value | None) -> set[Symbol] | None:
 
 def _is_set_afresh(scratch: Storage, later: Sequence[Axis]) -> bool:
     """Whether the scratch is written whole, before any other use, when the later axes start from 0."""
-    if scratch.defined_under is None:
+    if not scratch.is_defined:
         return not scratch.is_used
-    tests = [_zero_tests(condition) for condition in scratch.defined_under]
+    tests = [_zero_tests(condition) for condition in scratch.first_conditions]
     return all(test is not None and test <= {axis.symbol for axis in later} for test in tests)
+
+
+def _starts_by(scratch: Storage, axis: Axis) -> bool:
+    """Whether the first use of the scratch depends on the axis, as when only its first step sets it."""
+    parts: list[Part] = [condition.node for condition in scratch.first_conditions if condition]
+    seen: set[Part] = set()
+    while parts:
+        part = parts.pop()
+        if isinstance(part, Node) and part not in seen:
+            parts += part.parts
+        seen.add(part)
+    return axis.symbol in seen
 
 
 class Kernel:
@@ -96,27 +114,22 @@ class Kernel:
         self._has_output_in_order = t.prints != printed
 
     def _is_parallel(self, number: int) -> bool:
-        axis = self.axes[number]
+        axis, later = self.axes[number], self.axes[number + 1 :]
         written = [operand for operand in self.operands if operand.storage.is_written or operand.is_result]
-        if any(operand.storage.is_contended for operand in written) and not axis.size.within(0, 1):
-            return (
-                all(operand.blocking and operand.blocking.separates(axis) for operand in written)
-                and not self.scratch
-            )
-        if self.promised[number]:
-            return all(
-                not o.blocking or o.blocking.is_trivial or o.blocking.mentions(axis) for o in written
-            ) and all(
-                axis.size.within(0, 1)
-                or not o.storage.is_direct
-                or (o.blocking and not o.blocking.is_trivial)
-                for o in written
-            )
-        return axis.size.within(0, 1) or (
+        is_proved = (
             not self._has_output_in_order
             and all(operand.blocking and operand.blocking.separates(axis) for operand in written)
-            and all(_is_set_afresh(scratch, self.axes[number + 1 :]) for scratch in self.scratch)
+            and all(_is_set_afresh(scratch, later) for scratch in self.scratch)
         )
+        # A chip with one core, like the interpreter, forgives a false promise, so a plainly false one is not kept.
+        is_promised = (
+            self.promised[number]
+            and all(operand.may_differ_along(axis) for operand in written)
+            and not any(
+                _starts_by(scratch, axis) and not _is_set_afresh(scratch, later) for scratch in self.scratch
+            )
+        )
+        return axis.size.within(0, 1) or is_proved or is_promised
 
     def _count_parallel(self) -> int:
         count = next(

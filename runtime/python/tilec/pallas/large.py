@@ -34,6 +34,7 @@ Layout = list[tuple[int | None, int]]
 class _Plan:
     units: list[int]  # along each axis of the grid
     layouts: list[Layout]  # of the operands and then the result
+    result_view: Shape | None = None  # the result's shape with more axes of 1
 
 
 def _following(axes: Sequence[int | None]) -> Layout:
@@ -71,8 +72,10 @@ def _plan(op: Operation, shapes: Sequence[Shape]) -> _Plan | None:
     elif op.name == "transpose":
         mapped = [[op.params["permutation"].index(axis) for axis in axes]]
     elif op.name in REDUCTIONS or op.name in ("argmax", "argmin"):
-        kept = iter(axes)
-        mapped = [[None if axis in op.params["axes"] else next(kept) for axis in range(len(shapes[0]))]]
+        # The result is seen with an axis of 1 for each that is reduced, so that its blocks tile as the operand's do.
+        layout = _following([None if axis in op.params["axes"] else axis for axis in range(len(shapes[0]))])
+        kept = tuple(1 if axis is None else size for size, (axis, _) in zip(shapes[0], layout, strict=True))
+        return _Plan(list(kept), [layout, layout], kept)
     else:
         return None
     return _Plan(list(result), [*map(_following, mapped), _following(axes)])
@@ -107,7 +110,7 @@ def _choose_units(plan: _Plan, shapes: Sequence[Shape]) -> list[int]:
 def _in_blocks(
     t: Translator, op: Operation, operands: Sequence[Item], shapes: Sequence[Shape], plan: _Plan
 ) -> list[Item]:
-    units = _choose_units(plan, [*shapes, op.shape])
+    units = _choose_units(plan, [*shapes, plan.result_view or op.shape])
     counts = [-(-total // unit) for total, unit in zip(plan.units, units, strict=True)]
     axes = {
         i: Axis(Symbol(name), literal(n))
@@ -136,9 +139,15 @@ def _in_blocks(
         for item, shape, layout in zip(operands, shapes, plan.layouts, strict=False)
     ]
     result = t.scratch("t", op.shape, op.stored)
-    block, body = bind("out", result, plan.layouts[-1]), Block()
+    block, body = bind("out", t.reshape_ref(result, plan.result_view or op.shape), plan.layouts[-1]), Block()
+    shape = tuple(
+        n
+        for n, (axis, _) in zip(block.shape, plan.layouts[-1], strict=True)
+        if axis is not None or not plan.result_view
+    )
     with t.in_kernel(body, Grid([], [], {})):
-        t.store(block, t.value(t.operate(dataclasses.replace(op, block_shape=block.shape), seen)[0]))
+        (made,) = t.operate(dataclasses.replace(op, block_shape=shape), seen)
+        t.store(block, t.reshape(t.value(made), block.shape))
     annotation = spell_grid(list(axes.values()), len(axes), None)
     t.statement(
         "kernel",

@@ -5,6 +5,7 @@ The language's views only index. A ref that Pallas has reshaped, bitcast or tran
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -32,8 +33,8 @@ class Storage(Symbol):
     is_contended: bool = False  # by atomics
     is_written: bool = False
     is_direct: bool = False  # read or written other than by copies and pipelines
-    # If the first access wrote all of it: the conditions around that, with None for a loop.
-    defined_under: tuple[Value | None, ...] | None = None
+    first_conditions: tuple[Value | None, ...] = ()  # around the first access, with None for a loop
+    is_defined: bool = False  # the first access wrote all of it
     # A scratch whose last axis is believed to hold copies of one element is stored with an axis of 1.
     is_collapsed: bool = False
     must_not_collapse: bool = False
@@ -53,7 +54,7 @@ class Storage(Symbol):
 
     def is_read_unwritten(self) -> bool:
         """Whether it may be."""
-        return self.is_read and self.defined_under is None
+        return self.is_read and not self.is_defined
 
     def ref(self) -> "Ref":
         return Ref(self, phrase("{}", self), self.shape, self.shape, self.dtype)
@@ -213,8 +214,9 @@ class MemoryBuilder(Builder):
     def note(self, ref: Ref, *, reads: bool = False, writes: bool = False, is_whole: bool = False) -> None:
         """Records an access. `is_whole` says that a write leaves nothing of the view as it was."""
         storage = ref.storage
-        if not storage.is_used and writes and not reads and is_whole and ref.is_whole:
-            storage.defined_under = self.conditions
+        if not storage.is_used:
+            storage.first_conditions = self.conditions
+            storage.is_defined = writes and not reads and is_whole and ref.is_whole
         storage.is_read |= reads
         storage.is_written |= writes
 
@@ -256,6 +258,13 @@ class MemoryBuilder(Builder):
         return self.expression(template, *parts, shape=ref.shape, dtype=ref.dtype, reads=storage)
 
     def _store_through_steps(self, ref: Ref, value: Value, mask: Value | None) -> None:
+        kinds = {step.kind for step in ref.pending}
+        if "index" in kinds and "bitcast" not in kinds and not ref.is_gather:
+            # The steps move the view's own indices to where the value's elements are.
+            indices = [self.iota(ref.view_shape, axis) for axis in range(len(ref.view_shape))]
+            tiles = [functools.reduce(self._apply, ref.pending, index) for index in indices]
+            self.store(self.index(ref.view(), tiles), value, mask)
+            return
         step = ref.pending[-1]
         before = dataclasses.replace(ref, shape=step.shape, dtype=step.dtype, pending=ref.pending[:-1])
         value = value.broadcast(ref.shape)

@@ -19,7 +19,7 @@ def widen(b: MemoryBuilder, x: Value, dtype: Any) -> Value:
     if x.literal is not None:
         return literal(np.asarray(x.literal).view(dtype).astype(wide), wide, x.shape)
     if wide == I8:
-        spare = 8 - ml_dtypes.iinfo(dtype).bits
+        spare = 8 - elements.bits(dtype)
         top = b.binary("<<", b.cast(x, I8) if elements.limits(dtype)[0] else x, spare)
         return b.cast(b.binary(">>", top, spare), I8)
     with np.errstate(invalid="ignore"):
@@ -32,7 +32,7 @@ def narrow(b: MemoryBuilder, x: Value, dtype: Any) -> Value:
     if not elements.is_narrow(dtype):
         return x
     if elements.widened(dtype) == I8:
-        return b.binary("&", b.cast(x, U8), 2 ** ml_dtypes.iinfo(dtype).bits - 1)
+        return b.binary("&", b.cast(x, U8), 2 ** elements.bits(dtype) - 1)
 
     def code(number: float) -> int:
         with np.errstate(all="ignore"):

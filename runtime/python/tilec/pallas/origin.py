@@ -12,7 +12,6 @@ from typing import Any
 
 from ..errors import Error
 from . import jax_internals
-from .jax_internals import Position
 
 _OWN_FOLDER = os.path.dirname(__file__) + os.sep
 _WRAPPERS = (contextlib.__file__, functools.__file__)
@@ -22,8 +21,9 @@ _WRAPPERS = (contextlib.__file__, functools.__file__)
 class Origin:
     path: str
     line: int
-    position: Position | None = None
+    end: tuple[int, int] | None = None
     names: tuple[str | None, ...] = ()  # what the expression is assigned to
+    subject: str | None = None  # what is indexed, if the expression is `name[...]`
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}"
@@ -59,46 +59,56 @@ def _target_names(target: ast.expr) -> tuple[str | None, ...]:
     return tuple(item.id if isinstance(item, ast.Name) and item.id != "_" else None for item in items)
 
 
-def _position(node: ast.expr | ast.stmt) -> Position:
-    return node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0
+End = tuple[int, int]  # the line and column where an expression ends
 
 
-@functools.lru_cache(maxsize=32)
-def _destinations(path: str) -> dict[tuple[int, int], tuple[str | None, ...] | None]:
-    """By where an expression ends, the names that it is assigned to, or None if it is returned."""
-    try:
-        tree = ast.parse("".join(linecache.getlines(path)))
-    except (SyntaxError, ValueError):
-        return {}
-    found: dict[tuple[int, int], tuple[str | None, ...] | None] = {}
-    for node in ast.walk(tree):
+def _end(node: ast.expr) -> End:
+    return node.end_lineno or 0, node.end_col_offset or 0
+
+
+class _Names(ast.NodeVisitor):
+    """The names in one Python file, by where an expression ends."""
+
+    def __init__(self, path: str) -> None:
+        self.targets: dict[End, tuple[str | None, ...] | None] = {}  # None if it is returned
+        self.subjects: dict[End, str] = {}
+        with contextlib.suppress(SyntaxError, ValueError, RecursionError):
+            self.visit(ast.parse("".join(linecache.getlines(path))))
+
+    def _assign(self, target: ast.expr, value: ast.expr) -> None:
+        names = _target_names(target)
+        if isinstance(value, ast.Tuple) and len(value.elts) == len(names):
+            self.targets |= {_end(item): (name,) for item, name in zip(value.elts, names, strict=True)}
+        else:
+            self.targets[_end(value)] = names
+
+    def generic_visit(self, node: ast.AST) -> None:
         if isinstance(node, ast.Return) and node.value:
-            found[_position(node.value)[2:]] = None
+            self.targets[_end(node.value)] = None
+        elif isinstance(node, ast.Lambda):
+            self.targets[_end(node.body)] = None
         elif isinstance(node, ast.AugAssign | ast.AnnAssign) and node.value:
-            found[_position(node.value)[2:]] = _target_names(node.target)
+            self._assign(node.target, node.value)
         elif isinstance(node, ast.Assign):
-            names = _target_names(node.targets[0])
-            if isinstance(node.value, ast.Tuple) and len(node.value.elts) == len(names):
-                found |= {
-                    _position(item)[2:]: (name,) for item, name in zip(node.value.elts, names, strict=True)
-                }
-            else:
-                found[_position(node.value)[2:]] = names
-    return found
+            self._assign(node.targets[0], node.value)
+        elif isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name):
+            self.subjects[_end(node)] = node.value.id
+        super().generic_visit(node)
+
+
+_names_in = functools.lru_cache(maxsize=32)(_Names)
 
 
 def of_equation(equation: Any) -> Origin | None:
-    """In `y = a + b` both `b` and the sum end where the assignment does, so their positions are cut down to
-    that end: the last of a run of equations with one position is the one that gets the name."""
+    """In `y = a + f(b)` both the call and the sum end where the assignment does. The last of a run of equations
+    with one end is the one that gets the name."""
     frames = list(itertools.islice(jax_internals.frames(equation, _is_users), 3))
     if not frames:
         return None
-    names = None
-    for path, position in frames:
-        if (names := _destinations(path).get(position[2:], ())) is not None:
-            break
+    targets = (_names_in(path).targets.get(position[2:], ()) for path, position in frames)
     path, position = frames[0]
-    return Origin(path, position[0], (0, 0, *position[2:]), names or ())
+    names = next((names for names in targets if names is not None), ())
+    return Origin(path, position[0], position[2:], names, _names_in(path).subjects.get(position[2:]))
 
 
 def function_of(jaxpr: Any) -> tuple[str, Origin | None]:

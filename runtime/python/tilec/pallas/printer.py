@@ -219,7 +219,8 @@ class Printer:
             self._lines.append(Line(joined, statement.origin))
             return
         self._lines.append(Line(f"{start}(", statement.origin))
-        self._lines += [Line(f"{indent}{_INDENT}{o.text},", o.origin or statement.origin) for o in operands]
+        fallback = None if statement.template.startswith("program") else statement.origin
+        self._lines += [Line(f"{indent}{_INDENT}{o.text},", o.origin or fallback) for o in operands]
         self._lines.append(Line(f"{indent}) {{"))
 
     def _block(self, block: Block, indent: str) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -123,6 +124,13 @@ def _give_names(results: Sequence[Item], names: Sequence[str | None]) -> None:
             result.ref.storage.name = name
 
 
+def _name_subject(operands: Sequence[Item], name: str) -> None:
+    """JAX knows a ref that came in *args only by its position."""
+    ref = operands[0] if operands else None
+    if isinstance(ref, Ref) and ref.shape == ref.storage.shape and re.search(r"\[|^t?$", ref.storage.name):
+        ref.storage.name = name
+
+
 class Translator(MemoryBuilder):
     program: "Program"
 
@@ -202,7 +210,10 @@ class Translator(MemoryBuilder):
         for equation, here, following in zip(equations, origins, [*origins[1:], None], strict=False):
             self.origin = here or outer
             try:
-                results = self._equation(equation, [read(atom) for atom in equation.invars], needed)
+                operands = [read(atom) for atom in equation.invars]
+                if here and here.subject:
+                    _name_subject(operands, here.subject)
+                results = self._equation(equation, operands, needed)
             except Refusal as refusal:
                 raise refusal.at(self.origin, f"'{equation.primitive.name}'") from None
             if here and here != following:
@@ -239,11 +250,11 @@ class Translator(MemoryBuilder):
         )
         if operation.name not in RULES:
             raise Refusal("this primitive has no translation")
-        if RULES[operation.name].takes_items or any(
-            map(is_ref, operation.operand_types + operation.result_types)
-        ):
-            pass
-        elif operation.result_types and not any(math.prod(type_.shape) for type_ in operation.result_types):
+        types = operation.operand_types + operation.result_types
+        is_pure = (
+            operation.result_types and not RULES[operation.name].takes_items and not any(map(is_ref, types))
+        )
+        if is_pure and not any(math.prod(type_.shape) for type_ in operation.result_types):
             return [literal(0, dtype, shape) for shape, dtype in map(elements.layout, operation.result_types)]
         if self.is_in_program:
             return self.program.operate(operation, operands)

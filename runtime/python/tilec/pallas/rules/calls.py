@@ -41,11 +41,6 @@ def call(t: Translator, op: Operation, *operands: Item) -> list[Item]:
     return t.evaluate_in_place(jaxpr, operands, op.is_needed)
 
 
-@rule("call_hi_primitive", takes_items=True)
-def expand(t: Translator, op: Operation, *operands: Item) -> list[Item]:
-    return t.call(jax_internals.expansion(op.params), op.operand_types, operands)
-
-
 @rule("einshape_lo", takes_items=True)
 def einshape(t: Translator, op: Operation, x: Item) -> list[Item]:
     return t.call(jax_internals.einshape(op.params), op.operand_types, [x])

@@ -8,7 +8,7 @@ from .. import elements, jax_internals, origin
 from ..elements import BOOL, I32
 from ..memory import Ref, Stored
 from ..subscripts import along, select
-from ..syntax import Block, Symbol
+from ..syntax import Symbol
 from ..translate import Item, Operation, Translator, rule
 from ..values import Value, literal, named_scalar
 
@@ -156,6 +156,8 @@ def scan(t: Translator, op: Operation, *operands: Item) -> list[Item]:
     layouts = [elements.layout(type_) for type_ in op.result_types[count:]]
     if length == 0:
         return [*initial, *(literal(0, dtype, shape) for shape, dtype in layouts)]
+    if length == 1 and not layouts:
+        return t.evaluate(closed, [*consts, *initial, *(_row(t, array, literal(0)) for array in inputs)])
     start = initial[0] if count and _counts(closed.jaxpr, first, 0) and not op.params["reverse"] else None
     is_counted = isinstance(start, Value) and start.within(-(2**30), 2**30) and length < 2**30
     low = t.value(initial[0]) if is_counted else literal(0)
@@ -231,10 +233,11 @@ def while_(t: Translator, op: Operation, *operands: Item) -> list[Item]:
         operands[split + first :],
     )
     counted = _upper_bound(op, test_consts, initial)
-    carry = _Carry(t, closed.jaxpr, first, initial, counted[0] if counted else None)
-    body: Block
     if counted:
         low, high = t.value(initial[counted[0]]), t.value(counted[1])
+        if t.binary("<", low, high).literal == 0:
+            return list(initial)
+        carry = _Carry(t, closed.jaxpr, first, initial, counted[0])
         symbol, index = _loop_index(low, high)
         with t.under(None) as body:
             carry.assign(t.evaluate(closed, [*consts, *carry.read(index)]))
@@ -243,6 +246,7 @@ def while_(t: Translator, op: Operation, *operands: Item) -> list[Item]:
         )
         return carry.read(t.binary("maximum", low, high))
 
+    carry = _Carry(t, closed.jaxpr, first, initial, None)
     (is_running,) = t.evaluate(test, [*test_consts, *carry.read()])
     is_batched = bool(test.out_avals[0].shape)
     running = _Variables(t, ["running"] * is_batched, [is_running] * is_batched)

@@ -63,10 +63,11 @@ def _copy(t: Translator, name: str, source: Any, destination: Any, semaphore: Re
         )
         return
     source, destination = resolve(t, source), resolve(t, destination)
-    if name == "copy_wait" and not source.is_view:
-        source = destination
     if not source.is_view or not destination.is_view:
-        raise Refusal("a copy cannot take a ref that is gathered, reshaped or bitcast")
+        # The language copies only views, so this one is complete when it starts, and needs no semaphore.
+        if name == "copy_start":
+            t.store(destination, t.reshape(t.load(source), destination.shape))
+        return
     if name == "copy_wait" and (source.shape, source.dtype) != (destination.shape, destination.dtype):
         source = destination
     if source.shape != destination.shape:

@@ -224,9 +224,9 @@ ELEMENTWISE = frozenset(RULES) - _known_before
 
 @rule("bitcast_convert_type", "bitcast", moves=True)
 def bitcast(t: Translator, op: Operation, x: Value) -> Item:
-    for dtype in (op.operand_types[0].dtype, op.result_types[0].dtype):
-        if dtype == BOOL or not elements.fills_its_bytes(dtype):
-            raise Refusal(f"{dtype} does not fill a byte")
+    widths = [elements.bits(type_.dtype) for type_ in (op.operand_types[0], op.result_types[0])]
+    if min(widths) < 8 and widths[0] != widths[1]:
+        raise Refusal("types under 8 bits are not packed")
     if op.name == "bitcast" and x.shape[-1:] != op.shape[-1:]:
         raise Refusal("it must keep the last axis")
     return (memory.bitcast_rows if op.name == "bitcast" else memory.bitcast_last_axis)(t, x, op.dtype)

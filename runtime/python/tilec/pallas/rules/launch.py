@@ -29,7 +29,7 @@ def _start(t: Translator, op: Operation, jaxpr: Any, axes: Sequence[Axis]) -> Ke
 
 
 def _operand_storage(aval: Any, name: str | None) -> Storage:
-    storage = storage_for(aval, name or "x")
+    storage = storage_for(aval, name)
     if storage.semaphore:
         raise Refusal("a semaphore cannot pass from one kernel to another")
     return storage

@@ -33,6 +33,7 @@ class _Header:
     def scalar(self, item: Item) -> Any:
         if isinstance(item, Ref):
             self._t.load(item)
+            item.storage.must_not_collapse = True
             alias = Storage(item.storage.name, shape=item.shape, dtype=item.dtype)
             self.add("scalar", alias, item.node)
             return alias.ref()
@@ -100,7 +101,7 @@ def emit_pipeline(t: Translator, op: Operation, *operands: Item) -> None:
 
     for number, (source, storage, blocking) in enumerate(zip(sources, seen, blockings, strict=True)):
         is_result = number >= mapping.num_inputs
-        is_defined = storage.defined_under is not None and blocking.is_written_once(axes)
+        is_defined = storage.is_defined and blocking.is_written_once(axes)
         role = "in" if not is_result else "out" if is_defined else "inout"
         t.note(source, reads=role != "out", writes=is_result, is_whole=is_defined)
         source.storage.must_not_collapse = True

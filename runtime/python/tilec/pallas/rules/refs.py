@@ -22,7 +22,7 @@ def storage_for(aval: Any, name: str | None) -> Storage:
         storage.shape = tuple(aval.shape)
     else:
         storage.shape, storage.dtype = elements.layout(aval)
-        storage.fills_its_bytes = elements.fills_its_bytes(aval.dtype)
+        storage.fills_its_bytes = elements.bits(aval.dtype) >= 8
     if storage.space in ("vmem_shared", "cmem"):
         raise Refusal(f"the language has no memory space like {storage.space}")
     return storage
@@ -56,11 +56,7 @@ def _transform(t: Translator, ref: Ref, transform: Any) -> Ref:
     if not isinstance(transform, jax_internals.Bitcast):
         raise Refusal(f"a ref cannot take a {type(transform).__name__}")
     logical = np.dtype(transform.dtype)
-    if (
-        not elements.fills_its_bytes(logical)
-        or not ref.storage.fills_its_bytes
-        or elements.BOOL in (logical, ref.dtype)
-    ):
+    if elements.bits(logical) < 8 or not ref.storage.fills_its_bytes:
         raise Refusal("a ref can be bitcast only between types that fill their bytes")
     dtype, shape = elements.stored(logical), list(ref.shape)
     if dtype.itemsize != ref.dtype.itemsize:

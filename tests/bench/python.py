@@ -1,0 +1,110 @@
+"""Times the Python package: imported kernels beside the samples and Pallas's interpreter, and a call's cost.
+
+Usage: build/venv/bin/python tests/bench/python.py [--no-interpreter]
+"""
+
+import functools
+import statistics
+import sys
+import time
+import timeit
+from pathlib import Path
+from unittest import mock
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT / "runtime" / "python"))
+
+import jax  # noqa: E402
+import numpy as np  # noqa: E402
+import tilec.pallas  # noqa: E402
+from jax.experimental import pallas as pl  # noqa: E402
+from jax.experimental.pallas.ops.tpu import flash_attention, matmul  # noqa: E402
+
+ROUNDS = 25
+
+
+def normal(*shape):
+    return np.random.default_rng().standard_normal(shape, np.float32)
+
+
+def milliseconds(functions, rounds):
+    """The median for each. They take turns, so that a change in the machine's load touches all alike."""
+    times = [[] for _ in functions]
+    for _ in range(rounds + 1):
+        for function, taken in zip(functions, times, strict=True):
+            start = time.perf_counter()
+            function()
+            taken.append(time.perf_counter() - start)
+    return [statistics.median(taken[1:]) * 1e3 for taken in times]
+
+
+def interpreted(function, arguments):
+    """JAX's kernels take no `interpret`, so it is given to pallas_call while they are traced."""
+    jax.clear_caches()
+    with mock.patch.object(pl, "pallas_call", functools.partial(pl.pallas_call, interpret=True)):
+        compiled = jax.jit(function).lower(*arguments).compile()
+    jax.clear_caches()
+    on_device = jax.device_put(arguments)
+    return milliseconds([lambda: compiled(*on_device).block_until_ready()], 3)[0]
+
+
+def compare(label, function, arguments, sample):
+    imported = functools.partial(tilec.pallas.jit(function), *arguments)
+    np.testing.assert_allclose(imported().reshape(-1), sample().reshape(-1), atol=1e-3)
+    ours, theirs = milliseconds([sample, imported], ROUNDS)
+    slow = float("nan") if "--no-interpreter" in sys.argv else interpreted(function, arguments)
+    print(f"{label:52} {ours:8.2f} {theirs:9.2f} {theirs / ours:6.2f} {slow:12.1f}")
+
+
+def compare_matmul(size, rows, columns, depth):
+    x, y = normal(size, size), normal(size, size)
+    sample = tilec.compile(ROOT / "samples" / "matmul.tile", BM=rows, BN=columns, BK=depth).matmul
+    function = functools.partial(matmul.matmul, block_shape=(rows, columns), block_k=depth)
+    compare(f"matmul {size}, blocks {rows} x {columns} x {depth}", function, (x, y), lambda: sample(x, y))
+
+
+def compare_attention(heads, length, width, block, causal):
+    arguments = tuple(normal(1, heads, length, width) for _ in "qkv")
+    path = ROOT / "samples" / "flash_attention.tile"
+    sample = tilec.compile(path, D=width, BQ=block, BK=block, CAUSAL=causal).flash_attention
+    sizes = flash_attention.BlockSizes(block, block, block, 1)
+    function = functools.partial(
+        flash_attention.flash_attention, causal=causal, sm_scale=width**-0.5, block_sizes=sizes
+    )
+    label = f"flash_attention {heads} x {length} x {width}, blocks {block}{', causal' * causal}"
+    compare(label, function, arguments, lambda: sample(*(x[0] for x in arguments)))
+
+
+def time_calls():
+    """The kernel itself takes a fraction of a microsecond."""
+    add = tilec.compile_source(
+        "kernel add(in x: f32[8, 128], in y: f32[8, 128], out o: f32[8, 128]) { o = x + y; }"
+    ).add
+    x = normal(8, 128)
+    cases = {"NumPy arrays": (add, x), "JAX arrays": (add, jax.numpy.asarray(x))}
+    try:
+        import torch
+
+        cases["PyTorch tensors"] = add, torch.from_numpy(x)
+    except ImportError:
+        pass
+    cases["NumPy arrays, through tilec.pallas.jit"] = tilec.pallas.jit(lambda x, y: x + y), x
+    for label, (function, array) in cases.items():
+        seconds = min(timeit.repeat(functools.partial(function, array, array), number=1000, repeat=15)) / 1000
+        print(f"{'a call of an 8 x 128 add, ' + label:66} {seconds * 1e6:6.1f} us")
+
+
+def main():
+    print(
+        f"{f'ms, on {tilec.num_threads()} threads':52} {'sample':>8} {'imported':>9} {'ratio':>6} {'interpreter':>12}"
+    )
+    compare_matmul(1024, 128, 128, 128)
+    compare_matmul(1024, 256, 256, 256)
+    compare_attention(8, 1024, 64, 128, causal=False)
+    compare_attention(8, 1024, 128, 128, causal=False)
+    compare_attention(8, 1024, 128, 256, causal=True)
+    time_calls()
+
+
+if __name__ == "__main__":
+    main()
