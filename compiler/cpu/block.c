@@ -21,6 +21,17 @@ static void set_axis_field(Emitter *e, const Block *block, int axis, size_t offs
     set_field(e, block, offsetof(TileWindow, axes) + (size_t)axis * sizeof(TileWindowAxis) + offset, value);
 }
 
+// Whether nothing depends on the positions past the array's end along one of its axes.
+static bool is_pad_unused(Emitter *e, const Block *block, int axis) {
+    const BlockAxis *axes = binding_in(block)->block;
+    const Value *ref = ir_grid_block(block->grid, block->binding);
+    int seen = 0;
+    for (int before = 0; before < axis; before++)
+        seen += !is_dropped(axes[before]);
+    const Limit *limit = is_dropped(axes[axis]) ? NULL : limit_of_block(e->arena, ref, seen);
+    return limit && limit_equal(limit, demand_of(e->plan, ref).axes[seen]);
+}
+
 static void describe_window(Emitter *e, const Block *block) {
     const Binding *binding = binding_in(block);
     const Value *source = ir_grid_source(block->grid, block->binding),
@@ -37,13 +48,12 @@ static void describe_window(Emitter *e, const Block *block) {
     set_field(e, block, offsetof(TileWindow, writes_back), code_i64(e, role_is_written(binding->role)));
     set_field(e, block, offsetof(TileWindow, rank), code_i64(e, array->rank));
     for (int axis = 0, seen = 0; axis < array->rank; seen += !is_dropped(binding->block[axis++])) {
-        const Limit *limit = is_dropped(binding->block[axis]) ? NULL : limit_of_block(e->arena, ref, seen);
-        bool pad_is_unused = limit && limit_equal(limit, demand_of(e->plan, ref).axes[seen]);
         set_axis_field(e, block, axis, offsetof(TileWindowAxis, extent), emit_extent(e, source->type, axis));
         set_axis_field(e, block, axis, offsetof(TileWindowAxis, stride), array->strides[axis]);
         set_axis_field(e, block, axis, offsetof(TileWindowAxis, size),
                        is_dropped(binding->block[axis]) ? code_i64(e, 1) : emit_extent(e, ref->type, seen));
-        set_axis_field(e, block, axis, offsetof(TileWindowAxis, pad_is_unused), code_i64(e, pad_is_unused));
+        set_axis_field(e, block, axis, offsetof(TileWindowAxis, pad_is_unused),
+                       code_i64(e, is_pad_unused(e, block, axis)));
     }
 }
 
@@ -148,7 +158,9 @@ bool block_foresee(Emitter *e, const Block *block, const Code *indices, Memory *
     return moves;
 }
 
-// Runs the index map and checks its result. Returns whether the block crosses the edge.
+// Runs the index map and checks its result. Returns whether the block needs its buffer. One that is only
+// read, and whose pad is unused, may spill into the array's next row, so long as it does not pass the last
+// element.
 static Code locate_block(Emitter *e, const Block *block, Point *start) {
     const Binding *binding = binding_in(block);
     const Type *array = ir_grid_source(block->grid, block->binding)->type;
@@ -156,11 +168,14 @@ static Code locate_block(Emitter *e, const Block *block, Point *start) {
     for (int axis = 0; axis < indices->count; axis++)
         emitter_bind(e, indices->items[axis], scalar_of(e, ir_grid_body(block->grid)->arguments.items[axis]));
     emit_region(e, binding->index_map);
-    Code crosses = LLVMConstNull(e->i1);
+    Code crosses = LLVMConstNull(e->i1), excess = code_i64(e, 0);
+    bool may_spill = false;
     for (int axis = 0; axis < array->rank; axis++) {
         BlockAxis shape = binding->block[axis];
         if (shape.kind == BLOCK_WHOLE)
             continue;
+        bool spills = binding->role == ROLE_IN && is_pad_unused(e, block, axis);
+        may_spill |= spills;
         Code index = index_along(e, block, axis), offset = offset_along(e, block, axis);
         Code extent = emit_extent(e, array, axis), end = code_add_integer(e, offset, shape.size);
         Code outside = code_compare(e, LLVMIntSGE, code_maximum(e, offset, code_i64(e, 0)),
@@ -169,13 +184,17 @@ static Code locate_block(Emitter *e, const Block *block, Point *start) {
             report_fault_if(e, outside, binding->span, binding->index_map,
                             fault_block_outside(e->arena, block->grid, block->binding, axis), 2,
                             (Hole[]){{index, DTYPE_I64}, {extent, DTYPE_I64}});
-        if (block_may_cross(block->grid, block->binding, axis))
+        excess =
+            code_add(e, excess,
+                     code_mul(e, code_sub(e, end, extent),
+                              memory_of_ref(e, ir_grid_source(block->grid, block->binding))->strides[axis]));
+        if (!spills && block_may_cross(block->grid, block->binding, axis))
             crosses = code_or(e, crosses,
                               code_or(e, code_compare_with(e, LLVMIntSLT, offset, 0),
                                       code_compare(e, LLVMIntSGT, end, extent)));
         start->at[axis] = coordinate_of(e, offset);
     }
-    return crosses;
+    return may_spill ? code_or(e, crosses, code_compare_with(e, LLVMIntSGT, excess, 0)) : crosses;
 }
 
 // Whether all that is done with a block is to be the right operand of one product.

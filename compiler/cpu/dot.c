@@ -105,12 +105,13 @@ static void compute_tile(MicroTile *tile) {
     }
     int64_t unrolled = tile->panel || product->words <= 16 ? product->words / DEPTH_UNROLL * DEPTH_UNROLL : 0;
     Code words = product_word_count(product);
-    Loop loop = loop_begin(e, code_i64(e, 0), code_minimum(e, words, code_i64(e, unrolled)), DEPTH_UNROLL);
+    Code whole = code_minimum(e, code_and_integer(e, words, -DEPTH_UNROLL), code_i64(e, unrolled));
+    Loop loop = loop_begin(e, code_i64(e, 0), whole, DEPTH_UNROLL);
     for (int i = 0; unrolled && i < DEPTH_UNROLL; i++)
         multiply_word(tile, coordinate_moved(coordinate_of(e, loop.index), i, 0));
     loop_end(e, &loop);
-    if (unrolled < product->words) {
-        loop = loop_begin(e, code_i64(e, unrolled), words, 1);
+    if (whole != words) {
+        loop = loop_begin(e, whole, words, 1);
         multiply_word(tile, coordinate_of(e, loop.index));
         loop_end(e, &loop);
     }

@@ -53,6 +53,8 @@ Scalar reduction_identity(Elementwise combine, Dtype dtype);
 Demand demand_of(const Plan *plan, const Value *value);
 // The limit of an axis of a grid's block, if it may cross the array's end and its index is one of the grid's.
 const Limit *limit_of_block(Arena *arena, const Value *block, int axis);
+// The limit of a dot's depth past which both operands are a pad of zeros, or NULL.
+const Limit *limit_of_depth(Arena *arena, const Op *dot);
 bool limit_equal(const Limit *a, const Limit *b);
 // Whether a block's position along an axis of its source may be partly outside.
 bool block_may_cross(const Op *grid, int binding, int axis);

@@ -50,6 +50,36 @@ const Limit *limit_of_block(Arena *arena, const Value *block, int axis) {
     return arena_copy(arena, &limit, sizeof limit);
 }
 
+// The limit past which an operand is all zeros along an axis, because it is the pad of a block that is only
+// read.
+static const Limit *zero_padding(Arena *arena, const Value *tile, int axis) {
+    for (const Op *op = tile->op; op->opcode != OP_LOAD; op = ir_operand(op, 0)->op) {
+        int sources[LIMIT_RANK] = {0};
+        if (op->opcode == OP_ELEMENTWISE && op->as.elementwise.operation == ELEMENTWISE_CAST)
+            continue;
+        if (op->opcode == OP_ELEMENTWISE)
+            return NULL;
+        op_source_axes(op, sources);
+        if ((axis = sources[axis]) < 0)
+            return NULL;
+    }
+    int binding = 0;
+    const Value *block = ir_operand(underlying_load(tile), 0);
+    const Op *grid = binding_of(block, &binding);
+    if (!grid || grid->as.grid->bindings.items[binding].role != ROLE_IN ||
+        grid->as.grid->bindings.items[binding].pad.i)
+        return NULL;
+    return limit_of_block(arena, block, axis);
+}
+
+const Limit *limit_of_depth(Arena *arena, const Op *dot) {
+    const Value *left = ir_operand(dot, 0), *right = ir_operand(dot, 1);
+    if (!underlying_load(left) || !underlying_load(right))
+        return NULL;
+    const Limit *limit = zero_padding(arena, left, left->type->rank - 1);
+    return limit_equal(limit, zero_padding(arena, right, right->type->rank - 2)) ? limit : NULL;
+}
+
 Demand demand_of(const Plan *plan, const Value *value) {
     const Demand *found = map_get(&plan->demands, value);
     Demand demand = {0};
@@ -67,8 +97,10 @@ static Demand *entry_of(Finder *finder, const Value *value) {
 // Whether a limit has one value for as long as a tile or ref keeps its contents.
 static bool outlasts(const Limit *limit, const Value *value) {
     const Region *body = limit->index->region, *region = value->op ? value->op->parent : value->region;
-    if (!value->op && region == body)
-        return limit->index->index < body->parent->as.grid->parallel_count;
+    int binding = 0;
+    if (!value->op && region == body && binding_of(value, &binding))
+        return body->parent->as.grid->bindings.items[binding].role == ROLE_IN ||
+               limit->index->index < body->parent->as.grid->parallel_count;
     while (region != body && region->parent)
         region = region->parent->parent;
     return region == body;
@@ -120,6 +152,11 @@ static void flow_to_operands(Finder *finder, const Op *op) {
         for (int axis = 0; axis < ir_result(op)->type->rank; axis++)
             if (axes[axis] >= 0)
                 needed[axes[axis]] = demand->axes[axis];
+        const Limit *depth = op->opcode == OP_DOT && dtype_is_float(operand->type->dtype)
+                                 ? limit_of_depth(finder->arena, op)
+                                 : NULL;
+        if (depth)
+            needed[operand->type->rank - 1 - i] = depth;
         for (int axis = 0; axis < operand->type->rank; axis++)
             join(finder, operand, axis, needed[axis]);
     }

@@ -151,7 +151,7 @@ static void pack_square(const Packer *packer, const Pieces *depth, const Pieces 
     const Product *product = packer->product;
     Emitter *e = product->emitter;
     Evaluation evaluation = evaluation_of(e, (Lanes){product->lanes * product->group, (int)depth->count});
-    Code rows[MAX_SQUARE] = {0}, zeros = NULL;
+    Code rows[MAX_SQUARE] = {0};
     for (int i = 0, column = vector * product->lanes; i < product->lanes; i++, column++) {
         if (column >= panel->count) {
             rows[i] = LLVMConstNull(LLVMTypeOf(rows[0]));
@@ -159,12 +159,12 @@ static void pack_square(const Packer *packer, const Pieces *depth, const Pieces 
         }
         Code line = evaluate_right(packer, &evaluation, coordinate_moved(depth->at, 0, 1),
                                    coordinate_moved(panel->at, column, 0));
-        zeros = LLVMConstNull(LLVMTypeOf(line));
+
         prefetch_right(packer, evaluation.lanes, coordinate_moved(depth->at, 0, 1),
                        coordinate_moved(panel->at, column + product->lanes, 0));
         if (depth->count % product->group)
             line = code_select(e, code_lane_mask(e, evaluation.lanes.width, evaluation.lanes.active), line,
-                               zeros);
+                               LLVMConstNull(LLVMTypeOf(line)));
         rows[i] = as_words(product, line);
     }
     code_transpose(e, rows, product->lanes);

@@ -7,6 +7,7 @@ enum {
     LEAST_BYTES = 1 << 10,
     MOST_BYTES = 128 << 10, // more would push out of the L2 cache what is still needed
 
+    LONG_ROW_BYTES = 1 << 10,
     MOST_STREAMS = 6,
     MOST_LINES = 16, // of one stream in one pass
 };
@@ -35,6 +36,9 @@ Prefetch *prefetch_begin(Emitter *e, const Region *body) {
         }
         const Value *tile = traversed_by(e, op);
         int64_t work = tile ? type_count(tile->type) * (recipe_of(e->arena, tile).cost + 1) : 0;
+        prefetch->has_phases |= work && most &&
+                                least(type_count(tile->type), prefetch->elements) * 4 >=
+                                    greatest(type_count(tile->type), prefetch->elements);
         if (work > most) {
             most = work;
             prefetch->nest = op;
@@ -62,6 +66,9 @@ void prefetch_add(Emitter *e, Prefetch *prefetch, const Value *ref, const Memory
     Stream stream = {next->base, NULL, type_count(type) / run, run * size, next->bypasses_cache};
     if (axis >= 0)
         stream.pitch = code_mul(e, next->strides[axis], code_i64(e, size));
+    // The hardware keeps up with a single nest that goes along long rows.
+    if (!prefetch->has_phases && stream.row_bytes >= LONG_ROW_BYTES)
+        return;
     if (stream.row_bytes >= CACHE_LINE_BYTES && (axis < 0 || stream.rows == type->shape[axis]))
         VEC_PUSH(e->arena, &prefetch->streams, stream);
 }

@@ -15,6 +15,7 @@ typedef struct Stream {
 typedef struct Prefetch {
     const Op *nest;   // the op that does it; NULL if none can
     int64_t elements; // that the nest goes through
+    bool has_phases;  // there are other nests of about that size
     VEC(Stream) streams;
     Code passes; // a variable
 } Prefetch;

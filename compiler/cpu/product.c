@@ -116,38 +116,13 @@ static void choose_packing(Product *product) {
         (!LLVMIsConstant(memory.strides[product->row_axis]) && product->panels_at_a_time >= 4);
 }
 
-// The limit past which an operand is all zeros along an axis, because it is the pad of a block that is only
-// read.
-static const Limit *zero_padding(Emitter *e, const Value *tile, int axis) {
-    for (const Op *op = tile->op; op->opcode != OP_LOAD; op = ir_operand(op, 0)->op) {
-        int sources[LIMIT_RANK] = {0};
-        if (op->opcode == OP_ELEMENTWISE && op->as.elementwise.operation == ELEMENTWISE_CAST)
-            continue;
-        if (op->opcode == OP_ELEMENTWISE)
-            return NULL;
-        op_source_axes(op, sources);
-        if ((axis = sources[axis]) < 0)
-            return NULL;
-    }
-    int binding = 0;
-    const Value *block = ir_operand(underlying_load(tile), 0);
-    const Op *grid = binding_of(block, &binding);
-    if (!grid || grid->as.grid->bindings.items[binding].role != ROLE_IN ||
-        grid->as.grid->bindings.items[binding].pad.i)
-        return NULL;
-    return limit_of_block(e->arena, block, axis);
-}
-
-// Depth where both operands are zero adds nothing.
-static Code bound_depth(const Product *product) {
+// Integer products stop at a whole word, whose rest is the pad. Others stop exactly, and need no pad.
+static Code bound_depth(const Product *product, const Op *op) {
     Emitter *e = product->emitter;
-    if (!e->options->optimization || !underlying_load(product->left) || !underlying_load(product->right))
-        return NULL;
-    const Limit *limit = zero_padding(e, product->left, product->column_axis);
-    if (!limit || !limit_equal(limit, zero_padding(e, product->right, product->row_axis)))
-        return NULL;
-    int64_t step = (int64_t)DEPTH_UNROLL * product->group;
-    return code_and_integer(e, code_add_integer(e, emit_limit(e, limit), step - 1), -step);
+    const Limit *limit = e->options->optimization ? limit_of_depth(e->arena, op) : NULL;
+    return limit ? code_and_integer(e, code_add_integer(e, emit_limit(e, limit), product->group - 1),
+                                    -product->group)
+                 : NULL;
 }
 
 Code product_word_count(const Product *product) {
@@ -174,6 +149,6 @@ Product product_plan(Emitter *e, const Op *op, const Extents *extents) {
     choose_multiplier(&product);
     choose_micro_tile(&product);
     choose_packing(&product);
-    product.depth_bound = bound_depth(&product);
+    product.depth_bound = bound_depth(&product, op);
     return product;
 }
