@@ -115,7 +115,7 @@ REFUSED = [
         "fn f() { scratch t: i32[4]; for i in 0..5 { t[i] = i; } return t; } const c = f();",
     ),
     ("index-map", "scalar", blocked("@grid(i: 2)", "@block([8], [w[i]])")),
-    ("memory-space", "smem", "kernel k(scalar t: i32[2] @vmem) { }"),
+    ("memory-space", "smem", "kernel k(scalar t: i32 @vmem) { }"),
     ("read-only", "whole", kernel("var v = x; v[0] = 1;")),
     ("read-only", "const", kernel("t[0] = 1;", "const t = [1, 2];")),
     ("read-only", "var", program("var s = 0; kernel() { s = 1; }")),
@@ -156,6 +156,16 @@ def test_one_run_reports_several_errors(check):
         "bounds",
         "read-only",
     ]
+
+
+def test_a_syntax_error_leaves_the_other_declarations_checked(check):
+    source = """dim N; param B = ;
+        fn broken(v) { let w = v +; return w; }
+        fn early(v) { return v; v; }
+        kernel uses(in x: f32[B], out o: f32[N]) { o = broken(x) + early(x); }
+        kernel unfixed(out o: f32[N]) { o = o + 1; }
+        kernel wrong(in x: f32[8]) { x = 1; }"""
+    assert codes(check(source)) == ["syntax", "syntax", "read-only"]
 
 
 def test_an_unrolled_error_is_reported_once(check):

@@ -2,10 +2,11 @@
 #include "front/builtin.h"
 
 // clang-format off
-#define VALUE(name) {name, PASS_VALUE, false}
-#define SETTING(name) {name, PASS_SETTING, false}
-#define OPTION(name) {name, PASS_SETTING, true}
-#define UNREAD(name) {name, PASS_UNREAD, false}
+#define VALUE(name) {name, PASS_VALUE, false, 0}
+#define SETTING(name) {name, PASS_SETTING, false, 0}
+#define OPTION(name) {name, PASS_SETTING, true, 0}
+#define AXIS(otherwise) {"axis", PASS_AXIS, true, otherwise}
+#define UNREAD(name) {name, PASS_UNREAD, false, 0}
 #define UNARY(name, OPERATION) {name, builtin_elementwise, ELEMENTWISE_##OPERATION, {VALUE("x")}}
 #define BINARY(name, OPERATION) {name, builtin_elementwise, ELEMENTWISE_##OPERATION, {VALUE("a"), VALUE("b")}}
 #define REDUCTION(name, function, operation) {name, function, operation, {VALUE("x"), OPTION("axis"), OPTION("keepdims")}}
@@ -42,16 +43,16 @@ static const Builtin BUILTINS[] = {
     {"reshape", builtin_reshape, 0, {VALUE("x"), SETTING("shape")}},
     {"broadcast", builtin_broadcast, 0, {VALUE("x"), SETTING("shape")}},
     {"transpose", builtin_transpose, 0, {VALUE("x"), OPTION("perm")}},
-    {"concat", builtin_concat, 0, {SETTING("arrays"), OPTION("axis")}},
+    {"concat", builtin_concat, 0, {SETTING("arrays"), AXIS(0)}},
     {"roll", builtin_roll, 0, {VALUE("x"), VALUE("shift"), SETTING("axis")}},
-    {"sort", builtin_sort, OP_SORT, {VALUE("x"), OPTION("axis")}},
-    {"argsort", builtin_sort, OP_ARGSORT, {VALUE("x"), OPTION("axis")}},
+    {"sort", builtin_sort, OP_SORT, {VALUE("x"), AXIS(-1)}},
+    {"argsort", builtin_sort, OP_ARGSORT, {VALUE("x"), AXIS(-1)}},
 
     {"shape", builtin_shape, 0, {UNREAD("x")}},
     {"dtype", builtin_dtype, 0, {UNREAD("x")}},
     {"program_id", builtin_program_id, 0, {SETTING("axis")}},
     {"num_programs", builtin_num_programs, 0, {SETTING("axis")}},
-    {"print", builtin_print, 0, {{"items", PASS_VARIADIC, true}}},
+    {"print", builtin_print, 0, {{"items", PASS_VARIADIC, true, 0}}},
     {"assert", builtin_assert, 0, {VALUE("cond"), OPTION("text")}},
     {"embed", builtin_embed, 0, {SETTING("path")}},
 
@@ -90,13 +91,28 @@ Term builtin_nothing(Lower *lower) {
     return (Term){.kind = TERM_RESULTS, .span = lower->builder.span, .list = &NOTHING};
 }
 
-static Term pass(Lower *lower, const Node *node, Passing passing) {
+bool builtin_axis(Lower *lower, Term written, int count, Term *values, int *axis) {
+    if (written.kind != TERM_NONE)
+        return term_to_axis(lower, written, values[0].type->rank, axis);
+    bool is_sound = true;
+    for (int i = 0; i < count; i++) {
+        values[i] = term_reshape(lower, values[i], (Shape){1, {type_count(values[i].type)}});
+        is_sound &= !term_failed(values[i]);
+    }
+    *axis = 0;
+    return is_sound;
+}
+
+static Term pass(Lower *lower, const Node *node, const BuiltinParameter *parameter) {
+    Passing passing = parameter->passing;
+    if (!node && passing == PASS_AXIS)
+        return term_weak_integer(lower, parameter->axis);
     if (!node)
         return (Term){.kind = TERM_NONE, .span = lower->builder.span};
     Term term = lower_expression(lower, node);
-    return passing == PASS_VALUE     ? term_value(lower, term)
-           : passing == PASS_SETTING ? term_snapshot(lower, term)
-                                     : term;
+    return passing == PASS_VALUE    ? term_value(lower, term)
+           : passing == PASS_UNREAD ? term
+                                    : term_snapshot(lower, term);
 }
 
 Term builtin_call(Lower *lower, const Builtin *builtin, const Node *call) {
@@ -113,7 +129,7 @@ Term builtin_call(Lower *lower, const Builtin *builtin, const Node *call) {
     const Node **nodes = call_match(lower, call, builtin->name, count, parameters);
     bool is_sound = nodes != NULL;
     for (int i = 0; i < BUILTIN_PARAMETERS && nodes; i++)
-        is_sound &= !term_failed(
-            arguments[i] = pass(lower, i < count ? nodes[i] : NULL, builtin->parameters[i].passing));
+        is_sound &=
+            !term_failed(arguments[i] = pass(lower, i < count ? nodes[i] : NULL, &builtin->parameters[i]));
     return is_sound ? builtin->function(lower, builtin, arguments) : TERM_FAILED;
 }

@@ -13,19 +13,23 @@ typedef Term BuiltinFunction(Lower *lower, const Builtin *builtin, Term *argumen
 typedef enum Passing {
     PASS_VALUE,    // a ref is read, and a list is an array
     PASS_SETTING,  // a ref is read, and anything else is as written
+    PASS_AXIS,     // a setting that is `axis` if it is left out
     PASS_UNREAD,   // as written
     PASS_VARIADIC, // all the arguments, as a list of settings
 } Passing;
+
+typedef struct BuiltinParameter {
+    const char *name;
+    Passing passing;
+    bool is_optional;
+    int axis;
+} BuiltinParameter;
 
 struct Builtin {
     const char *name;
     BuiltinFunction *function;
     int operation; // an Elementwise, an Opcode or a number, for a function that serves several builtins
-    struct {
-        const char *name;
-        Passing passing;
-        bool is_optional;
-    } parameters[BUILTIN_PARAMETERS];
+    BuiltinParameter parameters[BUILTIN_PARAMETERS];
 };
 
 const Builtin *builtin_find(const char *name);
@@ -37,6 +41,8 @@ const char *builtin_quoted(Lower *lower, const Builtin *builtin);
 Term builtin_nothing(Lower *lower);
 // A weak integer becomes a float, and a typed one is an error.
 Term builtin_float_argument(Lower *lower, const Builtin *builtin, Term argument);
+// The axis that `written` names. None is axis 0 of the values, which are flattened.
+bool builtin_axis(Lower *lower, Term written, int count, Term *values, int *axis);
 
 // builtin_math.c
 BuiltinFunction builtin_elementwise, builtin_cdiv, builtin_clip, builtin_bitcast, builtin_classify;

@@ -146,9 +146,9 @@ Term builtin_cumsum(Lower *lower, const Builtin *builtin, Term *arguments) {
     const Type *type = arguments[0].type;
     Term x = term_convert(lower, arguments[0], accumulator(type->dtype));
     int axis;
-    if (term_failed(x) || !term_to_axis(lower, arguments[1], type->rank, &axis))
+    if (term_failed(x) || !builtin_axis(lower, arguments[1], 1, &x, &axis))
         return TERM_FAILED;
-    Term sums = along_axis(lower, OP_CUMSUM, x, axis, x.type->dtype, shape_of(type));
+    Term sums = along_axis(lower, OP_CUMSUM, x, axis, x.type->dtype, shape_of(x.type));
     return is_half(type->dtype) ? term_convert(lower, sums, type->dtype) : sums;
 }
 
@@ -156,13 +156,11 @@ Term builtin_sort(Lower *lower, const Builtin *builtin, Term *arguments) {
     const Type *type = arguments[0].type;
     Term x = ordered(lower, arguments[0]);
     int axis;
-    if (term_failed(x) ||
-        !term_to_axis(lower, arguments[1].kind == TERM_NONE ? term_weak_integer(lower, -1) : arguments[1],
-                      type->rank, &axis))
+    if (term_failed(x) || !builtin_axis(lower, arguments[1], 1, &x, &axis))
         return TERM_FAILED;
     if (builtin->operation == OP_ARGSORT)
-        return along_axis(lower, OP_ARGSORT, x, axis, DTYPE_I32, shape_of(type));
-    return term_convert(lower, along_axis(lower, OP_SORT, x, axis, x.type->dtype, shape_of(type)),
+        return along_axis(lower, OP_ARGSORT, x, axis, DTYPE_I32, shape_of(x.type));
+    return term_convert(lower, along_axis(lower, OP_SORT, x, axis, x.type->dtype, shape_of(x.type)),
                         type->dtype);
 }
 

@@ -153,9 +153,8 @@ Term builtin_concat(Lower *lower, const Builtin *builtin, Term *arguments) {
     lower->unit->steps += count;
     for (int i = 0; i < count; i++)
         parts[i] = term_value(lower, arguments[0].list->items[i]);
-    Term written = arguments[1].kind == TERM_NONE ? term_weak_integer(lower, 0) : arguments[1];
     if (!term_unify(lower, parts, count, builtin_quoted(lower, builtin)) ||
-        !term_to_axis(lower, written, parts[0].type->rank, &axis))
+        !builtin_axis(lower, arguments[1], count, parts, &axis))
         return TERM_FAILED;
     for (int i = 1; i < count; i++) {
         Type expected = *parts[0].type;

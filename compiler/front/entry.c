@@ -16,14 +16,16 @@ static const Type *declared_type(Lower *lower, const Node *operand, Placement pl
     bool is_placed = role == ROLE_SCALAR || is_program;
     if (!type)
         return NULL;
+    bool is_fixed = is_program || (role == ROLE_SCALAR && type->rank == 0);
     if (dtype_is_semaphore(type->dtype))
         lower_error(lower, operand->span, "type", "the semaphore '%s' must be scratch", name);
     else if (is_placed && placement.block)
         lower_error(lower, placement.block->span, "index-map", "%s takes no @block",
                     is_program ? "a program's operand" : "a scalar operand");
-    else if (is_placed && placement.space && placement.space != space)
+    else if (is_fixed && placement.space && placement.space != space)
         lower_error(lower, operand->annotations->span, "memory-space", "%s is in %s",
-                    role == ROLE_SCALAR ? "a scalar operand" : "a program's operand", space_name(space));
+                    is_program ? "this operand of a program" : "a scalar operand of rank 0",
+                    space_name(space));
     else if (role == ROLE_SCALAR && type->rank == 0)
         return type_scalar(type->dtype);
     else
@@ -53,17 +55,22 @@ static Value *declare_operand(Lower *lower, Func *func, const Node *operand, int
     return type ? value : NULL;
 }
 
-// Declares the scalar operands, or the others, which a grid then binds.
-static void declare_operands(Lower *lower, Func *func, const Node *list, bool are_scalars, GridPlan *plan) {
+// Declares the scalar operands, or the others, which a grid then binds. It also binds a scalar operand that
+// the body is to see outside smem, while sizes and index maps read the operand itself.
+static void declare_operands(Lower *lower, Func *func, const Node *list, bool are_scalars,
+                             Placement *placements, GridPlan *plan) {
     for (int i = 0; i < node_count(list) && !lower_is_stopped(lower); i++) {
         const Node *operand = node_item(list, i);
-        if ((operand->tag == ROLE_SCALAR) != are_scalars)
-            continue;
+        Value *value = func->body->arguments.items[i];
         lower->builder.span = operand->span;
-        Placement placement = lower->is_signature ? (Placement){0} : operand_placement(lower, operand);
-        Value *value = declare_operand(lower, func, operand, i, placement);
-        if (plan)
-            grid_bind(lower, plan, operand, placement, value);
+        if ((operand->tag == ROLE_SCALAR) == are_scalars) {
+            if (!lower->is_signature)
+                placements[i] = operand_placement(lower, operand);
+            value = declare_operand(lower, func, operand, i, placements[i]);
+        }
+        bool is_moved = placements[i].space && placements[i].space != SPACE_SMEM;
+        if (plan && (operand->tag != ROLE_SCALAR || (is_moved && value->type->is_ref)))
+            grid_bind(lower, plan, operand, placements[i], value);
     }
 }
 
@@ -96,17 +103,18 @@ static Func *lower_function(Lower *lower, const Node *node) {
     Func *func = new_func(lower, node);
     bool has_grid = func->kind == FUNC_KERNEL && !lower->is_signature;
     GridPlan plan = {0};
+    Placement *placements = ARENA_ARRAY(lower->arena, Placement, node_count(node->list));
     lower->builder.region = func->body;
     lower->place = func->kind == FUNC_KERNEL ? PLACE_INDEX_MAP : PLACE_PROGRAM;
     scope_open(lower);
     grid_declare_early_indices(lower, node);
     scope_open(lower);
-    declare_operands(lower, func, node->list, true, NULL);
+    declare_operands(lower, func, node->list, true, placements, NULL);
     if (has_grid) {
         grid_begin(lower, &plan, node);
         check_index_names(lower, &plan);
     }
-    declare_operands(lower, func, node->list, false, has_grid ? &plan : NULL);
+    declare_operands(lower, func, node->list, false, placements, has_grid ? &plan : NULL);
     lower->builder.span = func->span;
     if (has_grid)
         grid_finish(lower, &plan, node->body);

@@ -238,6 +238,15 @@ FrontResult front_compile(Context *context, const Syntax *syntax, const FrontOpt
     return result;
 }
 
+void syntax_check_remains(Context *context, const Syntax *syntax, const FrontOptions *options) {
+    Unit *unit = new_unit(context, syntax);
+    const char *usage = NULL;
+    unit->is_partial = true;
+    prepare(unit, syntax, options, false, &usage);
+    if (!usage)
+        check_everything(unit);
+}
+
 FrontResult front_signature(Context *context, const Syntax *syntax, const FrontOptions *options) {
     Arena *arena = context->arena;
     Unit *unit = new_unit(context, syntax);

@@ -156,7 +156,7 @@ static const Type *bind_block(Lower *lower, GridPlan *plan, const Node *operand,
 }
 
 void grid_bind(Lower *lower, GridPlan *plan, const Node *operand, Placement placement, Value *source) {
-    Binding binding = {.role = (Role)operand->tag,
+    Binding binding = {.role = operand->tag == ROLE_SCALAR ? ROLE_IN : (Role)operand->tag,
                        .span = placement.block ? placement.block->span : operand->span};
     const Type *type = source && !plan->has_failed
                            ? bind_block(lower, plan, operand, placement, source->type, &binding)
@@ -168,7 +168,7 @@ void grid_bind(Lower *lower, GridPlan *plan, const Node *operand, Placement plac
         Storage storage = {
             .name = operand->name->text,
             .span = operand->span,
-            .role = binding.role,
+            .role = (Role)operand->tag,
             .value = ir_add_argument(lower->arena, ir_grid_body(plan->op), type, operand->name->text)};
         Captures *captures = lower->captures;
         lower->captures = plan->captures ? plan->captures : captures; // the body's ref is made inside

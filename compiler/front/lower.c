@@ -114,6 +114,10 @@ static bool want(Lower *lower, const char *dim) {
 void lower_need_dim(Lower *lower, const char *dim, Span span, const char *what) {
     if (lower->wanted || want(lower, dim))
         return;
+    if (lower->unit->is_partial) {
+        lower->unit->failures++;
+        return;
+    }
     Diagnostic *error = lower_error(
         lower, span, "shape", "%s must be known at compile time, but depends on the dim '%s'", what, dim);
     diag_help(error, "fix it with -D %s=SIZE, or work in blocks of a fixed size, with @block or ds()", dim);

@@ -35,9 +35,10 @@ typedef struct Unit {
     Evaluator folder; // of constant terms
     int64_t steps, ops, constant_bytes;
     int depth;
-    int failures;   // errors met, whether new or remembered
-    int generation; // counts the times that errors were taken back
-    bool stopped;   // by a limit
+    int failures;    // errors met, whether new or remembered
+    int generation;  // counts the times that errors were taken back
+    bool stopped;    // by a limit
+    bool is_partial; // after a syntax error, when a name or a dim's value may be missing through no fault
 } Unit;
 
 typedef enum Place {

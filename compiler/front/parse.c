@@ -72,8 +72,8 @@ static void load_import(Loader *loader, const Node *name) {
 }
 
 static Nodes parse(Context *context, const SourceFile *file) {
-    Parser parser = {.context = context, .file = file};
     int errors = context->diagnostics.error_count;
+    Parser parser = {.context = context, .file = file, .errors_seen = errors};
     if (parser_check_encoding(&parser))
         parser_run(&parser);
     // After an error, a return may only seem to be outside its fn.
@@ -83,7 +83,7 @@ static Nodes parse(Context *context, const SourceFile *file) {
             diag_help(parser_error(&parser, parser.returns.items[i]->span,
                                    "'return' may only be the last statement of a fn"),
                       "put the rest under an if, and keep the result in a var");
-    return parser.declarations;
+    return parser.stopped ? (Nodes){0} : parser.declarations;
 }
 
 static void load(Loader *loader, const SourceFile *file) {
@@ -109,5 +109,8 @@ const Syntax *front_parse(Context *context, const SourceFile *file, const FrontO
     int errors = context->diagnostics.error_count;
     loader.syntax->file = file;
     load(&loader, file);
-    return context->diagnostics.error_count == errors ? loader.syntax : NULL;
+    if (context->diagnostics.error_count == errors)
+        return loader.syntax;
+    syntax_check_remains(context, loader.syntax, options);
+    return NULL;
 }

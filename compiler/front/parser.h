@@ -15,6 +15,7 @@ typedef struct Parser {
     bool stopped; // by a limit: the scanner gives no more tokens
     Nodes declarations;
     Nodes returns;
+    int errors_seen, returns_seen; // when the last declaration ended
 } Parser;
 
 // Defined by the scanner: parses the whole file into its declarations.

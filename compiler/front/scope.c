@@ -75,7 +75,7 @@ static const char *closest_name(const Lower *lower, const char *name) {
 static Term unknown_name(Lower *lower, const Node *name) {
     Unit *unit = lower->unit;
     const int *reported_in = map_get(&lower->unknown_names, name->text);
-    if (reported_in && *reported_in == unit->generation)
+    if (unit->is_partial || (reported_in && *reported_in == unit->generation))
         return unit->failures++, TERM_FAILED;
     map_put(lower->arena, &lower->unknown_names, name->text,
             arena_copy(lower->arena, &unit->generation, sizeof unit->generation));

@@ -53,11 +53,18 @@ Node *parser_function(Node *function) {
     return function;
 }
 
+// A declaration with an error in it is left out, so that what stays can be checked.
 void parser_declare(Parser *parser, Node *declaration) {
-    if (declaration && declaration->kind != NODE_GROUP)
+    bool is_whole = parser->errors_seen == parser->context->diagnostics.error_count;
+    parser->errors_seen = parser->context->diagnostics.error_count;
+    for (; parser->returns_seen < parser->returns.count; parser->returns_seen++)
+        is_whole &= parser->returns.items[parser->returns_seen]->tag != 0;
+    if (!declaration || !is_whole)
+        return;
+    if (declaration->kind != NODE_GROUP)
         VEC_PUSH(parser->context->arena, &parser->declarations, declaration);
     for (int i = 0; i < node_count(declaration); i++)
-        parser_declare(parser, declaration->items.items[i]);
+        VEC_PUSH(parser->context->arena, &parser->declarations, declaration->items.items[i]);
 }
 
 // What a node says besides its kind and its children.

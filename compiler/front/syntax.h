@@ -96,6 +96,8 @@ static inline bool node_is_named(const Node *node, const char *name) {
 
 // Reads a number as the language spells it, without a sign. Returns what is wrong with it, or NULL.
 const char *syntax_read_number(Arena *arena, const char *text, Dtype *dtype, Scalar *number);
+// Reports the errors in the declarations that are left of a source that did not parse.
+void syntax_check_remains(Context *context, const Syntax *syntax, const FrontOptions *options);
 // `path` as seen from the folder of `file`.
 const char *syntax_path_beside(Arena *arena, const SourceFile *file, const char *path);
 

@@ -72,7 +72,7 @@ typedef struct BlockAxis {
 // A ROLE_SCRATCH binding gives storage like its source's, private to each parallel index or core.
 // A step whose block lies wholly outside its source is a [bounds] fault at `span`.
 typedef struct Binding {
-    Role role;         // not ROLE_SCALAR: the body and the index maps use those operands directly
+    Role role;         // not ROLE_SCALAR: those operands are used directly, or bound as ROLE_IN to leave smem
     Span span;         // of the @block, else of the operand
     Region *index_map; // (the grid's indices) yields an index for each axis of the source; NULL: no blocks
     BlockAxis block[LIMIT_RANK];

@@ -201,15 +201,16 @@ static void verify_kernel_grid(Verifier *verifier, const Op *op) {
     int *times = ARENA_ARRAY(verifier->tables, int, kernel->operands.count);
     for (int i = 0; i < op->as.grid->bindings.count; i++) {
         const Value *root = ir_view_root(ir_grid_source(op, i));
+        Role role = role_of(verifier, root);
         REQUIRE(verifier,
                 root->region == kernel->body &&
-                    role_of(verifier, root) == op->as.grid->bindings.items[i].role,
+                    (role == ROLE_SCALAR ? ROLE_IN : role) == op->as.grid->bindings.items[i].role,
                 "bind its kernel's operands, in their own roles");
         times[root->index]++;
     }
     for (int i = 0; i < kernel->operands.count; i++)
-        REQUIRE(verifier, times[i] == (kernel->operands.items[i].role != ROLE_SCALAR),
-                "bind each operand but the scalar ones, once");
+        REQUIRE(verifier, times[i] == 1 || (times[i] == 0 && kernel->operands.items[i].role == ROLE_SCALAR),
+                "bind each operand once, or a scalar one not at all");
 }
 
 static void verify_grid(Verifier *verifier, const Op *op, Zone zone) {
