@@ -4,6 +4,7 @@ Needs torch and transformers; --llama-bench also needs the gguf package.
 """
 
 import argparse
+import copy
 import json
 import os
 import re
@@ -47,25 +48,37 @@ class Contenders:
         fresh, cache, logits, seconds = list(tokens), None, [], []
         for _ in range(count):
             start = time.perf_counter()
-            result = self.model(torch.tensor([fresh]), cache=cache, use_cache=True, logits_to_keep=1)
-            fresh, cache = [int(result.logits.argmax())], result.past_key_values
+            output, cache = self.model(torch.tensor([fresh]), cache, use_cache=True, logits_to_keep=1)[:2]
+            fresh = [int(output.argmax())]
             seconds.append(time.perf_counter() - start)
-            logits.append(result.logits[0, -1])
+            logits.append(output[0, -1])
             tokens += fresh
         return tokens, logits, seconds
 
+    @torch.inference_mode()
     def agree(self, prompt: str) -> bool:
+        """Logits reach 300, so transformers' own rounding can pass the tolerance; its f64 run is the judge."""
         with tempfile.NamedTemporaryFile() as file:
             printed = self.run(prompt, NEW_TOKENS, "--logits", file.name).stdout
-            logits = np.fromfile(file.name, np.float32).reshape(-1, self.model.config.vocab_size)
-        tokens, wanted, _ = self.greedy(prompt, NEW_TOKENS)
+            ours = np.fromfile(file.name, np.float32).reshape(-1, self.model.config.vocab_size)
+        tokens, logits, _ = self.greedy(prompt, NEW_TOKENS)
         same = [int(word) for word in printed.split()] == tokens
-        error = float(np.abs(logits - torch.stack(wanted).numpy()[: len(logits)]).max())
         print(
-            f"after {len(tokens) - NEW_TOKENS} tokens: {NEW_TOKENS} greedy tokens "
-            f"{'are the same' if same else 'DIFFER'}, logits within {error:.1e}"
+            f"after {len(tokens) - NEW_TOKENS} tokens, {NEW_TOKENS} greedy ones",
+            "agree" if same else "DIFFER",
         )
-        return same and error <= TOLERANCE
+        if not same:
+            return False
+        single = torch.stack(logits).numpy()
+        precise = copy.deepcopy(self.model).double()
+        double = precise(torch.tensor([tokens[:-1]]), logits_to_keep=NEW_TOKENS).logits[0].numpy()
+        errors = [np.abs(a - b).max() for a, b in ((ours, single), (ours, double), (single, double))]
+        print(
+            "  logits: {:.1e} from transformers in f32, {:.1e} in f64; those two are {:.1e} apart".format(
+                *errors
+            )
+        )
+        return bool(errors[1] <= TOLERANCE)
 
     def time_tile(self) -> Rates:
         def rate(prompt: str, tokens: int, line: int) -> float:

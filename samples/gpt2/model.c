@@ -13,6 +13,7 @@ enum { MAX_SETTING = 1 << 20, MAX_NAME = 80 };
 // Where the tensors of one part of the model are.
 typedef struct Scope {
     const Safetensors *tensors;
+    float *staging; // aligned room for the largest of a layer's matrices, or a panel
     char prefix[MAX_NAME];
 } Scope;
 
@@ -88,18 +89,21 @@ static float *allocate_panels(int depth, int columns) {
 }
 
 static Linear load_linear(const Scope *scope, const char *part, int depth, int columns) {
-    float *matrix = load(scope, part, "weight", depth, columns);
+    const void *matrix = find(scope, part, "weight", depth, columns);
+    memcpy(scope->staging, matrix, (size_t)depth * (size_t)columns * sizeof(float));
     Linear linear = {allocate_panels(depth, columns), load(scope, part, "bias", 0, columns)};
-    check(gpt2_arrange(depth, columns, matrix, linear.panels));
-    free(matrix);
+    check(gpt2_arrange(depth, columns, scope->staging, linear.panels));
     return linear;
 }
 
 static float *load_words(const Scope *scope) {
-    float *matrix = load(scope, "wte", "weight", VOCABULARY, WIDTH);
+    const char *matrix = find(scope, "wte", "weight", VOCABULARY, WIDTH);
     float *panels = allocate_panels(WIDTH, VOCABULARY);
-    check(gpt2_arrange_transposed(WIDTH, VOCABULARY, matrix, panels));
-    free(matrix);
+    for (size_t first = 0; first < VOCABULARY; first += PANEL) {
+        size_t count = VOCABULARY - first < PANEL ? VOCABULARY - first : PANEL;
+        memcpy(scope->staging, matrix + first * sizeof(float[WIDTH]), count * sizeof(float[WIDTH]));
+        check(gpt2_arrange_transposed(WIDTH, (int64_t)count, scope->staging, panels + first * WIDTH));
+    }
     return panels;
 }
 
@@ -119,7 +123,7 @@ static Layer load_layer(Scope scope, int index) {
 Model model_load(const char *folder) {
     Model model = read_config(folder);
     Safetensors tensors = safetensors_open(folder, "model.safetensors");
-    Scope scope = {&tensors, ""};
+    Scope scope = {&tensors, allocate(4 * WIDTH + PANEL, sizeof(float[WIDTH])), ""};
     // A model that was saved with its head has the rest one level down.
     if (json_object_get(tensors.header, "transformer.wte.weight"))
         strcpy(scope.prefix, "transformer.");
@@ -129,6 +133,7 @@ Model model_load(const char *folder) {
     model.layers = allocate((size_t)model.layer_count, sizeof(Layer));
     for (int i = 0; i < model.layer_count; i++)
         model.layers[i] = load_layer(scope, i);
+    free(scope.staging);
     safetensors_close(&tensors);
     return model;
 }
