@@ -17,7 +17,7 @@ static Code divide_truncating(Emitter *e, Code a, Code b, bool is_signed) {
     return code_cast(e, is_signed ? LLVMFPToSI : LLVMFPToUI, quotient, element);
 }
 
-Code emit_floor_divide(Emitter *e, Code a, Code b, bool is_signed) {
+static Code floor_divide(Emitter *e, Code a, Code b, bool is_signed) {
     int64_t power = 0;
     if (is_power_of_two(b, &power))
         return LLVMBuildBinOp(e->builder, is_signed ? LLVMAShr : LLVMLShr, a,
@@ -39,13 +39,13 @@ static Code floor_remainder(Emitter *e, Code a, Code b, bool is_signed) {
     int64_t power = 0;
     if (is_power_of_two(b, &power))
         return code_and_integer(e, a, power - 1);
-    Code rest = code_sub(e, a, code_mul(e, emit_floor_divide(e, a, b, is_signed), b));
+    Code rest = code_sub(e, a, code_mul(e, floor_divide(e, a, b, is_signed), b));
     return code_select(e, code_compare_with(e, LLVMIntEQ, b, 0), b, rest);
 }
 
 static Code ceiling_divide(Emitter *e, Code a, Code b, bool is_signed) {
     Code inexact = code_compare_with(e, LLVMIntNE, floor_remainder(e, a, b, is_signed), 0);
-    return code_add(e, emit_floor_divide(e, a, b, is_signed),
+    return code_add(e, floor_divide(e, a, b, is_signed),
                     code_resize(e, inexact, code_element_type(a), false));
 }
 
@@ -92,17 +92,17 @@ static Code integer_binary(Emitter *e, Elementwise operation, Code a, Code b, bo
     if (operation == ELEMENTWISE_SHL || operation == ELEMENTWISE_SHR)
         return shift(e, operation == ELEMENTWISE_SHL ? LLVMShl : is_signed ? LLVMAShr : LLVMLShr, a, b);
     if (operation == ELEMENTWISE_DIV)
-        return emit_floor_divide(e, a, b, is_signed);
+        return floor_divide(e, a, b, is_signed);
     return operation == ELEMENTWISE_MOD ? floor_remainder(e, a, b, is_signed)
                                         : ceiling_divide(e, a, b, is_signed);
 }
 
 // x86's instruction gives `b` if either is NaN, and a lane of all ones is a NaN too.
-static Code float_extremum(Emitter *e, bool is_maximum, Code a, Code b) {
+Code emit_float_extremum(Emitter *e, bool is_maximum, Code a, Code b) {
     if (!e->target->is_x86)
         return code_intrinsic(e, is_maximum ? "llvm.maximum" : "llvm.minimum", CODE_LIST(a, b));
     if (LLVMIsConstant(b) && !LLVMIsConstant(a))
-        return float_extremum(e, is_maximum, b, a);
+        return emit_float_extremum(e, is_maximum, b, a);
     Code bits =
         code_bits(e, code_select(e, code_fcompare(e, is_maximum ? LLVMRealOGT : LLVMRealOLT, a, b), a, b));
     Code is_nan = code_resize(e, code_fcompare(e, LLVMRealUNO, a, a), code_element_type(bits), true);
@@ -139,7 +139,7 @@ static Code float_binary(Emitter *e, Elementwise operation, Code a, Code b) {
     if (elementwise_is_comparison(operation))
         return code_fcompare(e, PREDICATES[operation - ELEMENTWISE_EQ], a, b);
     if (operation == ELEMENTWISE_MIN || operation == ELEMENTWISE_MAX)
-        return float_extremum(e, operation == ELEMENTWISE_MAX, a, b);
+        return emit_float_extremum(e, operation == ELEMENTWISE_MAX, a, b);
     return operation == ELEMENTWISE_MOD ? emit_float_mod(e, a, b) : emit_pow(e, a, b);
 }
 

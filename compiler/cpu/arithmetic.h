@@ -8,8 +8,8 @@
 // `from` is the type of the last operand.
 Code emit_elementwise(Emitter *e, Elementwise operation, Dtype from, Dtype to, const Code *operands);
 Code emit_binary(Emitter *e, Elementwise operation, Dtype dtype, Code a, Code b);
-// The quotient of two integers, rounded down; 0 for a divisor of 0.
-Code emit_floor_divide(Emitter *e, Code a, Code b, bool is_signed);
+// Of f32 or f64. A NaN in either gives a NaN.
+Code emit_float_extremum(Emitter *e, bool is_maximum, Code a, Code b);
 
 // convert.c
 Code emit_convert(Emitter *e, Code code, Dtype from, Dtype to);

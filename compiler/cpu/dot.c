@@ -59,8 +59,7 @@ static Code left_word(const MicroTile *tile, int row, Coordinate word) {
     point.at[product->row_axis].offset = row;
     point.at[product->column_axis] = coordinate_scale(e, word, product->group);
     Code code = code_load(e, code_type(e, product->result_type), memory_address(e, &tile->strip, &point));
-    code = code_splat(e, code, product->lanes);
-    return product->biases_left ? code_xor(e, code, code_integer_like(code, 0x80808080)) : code;
+    return code_splat(e, code, product->lanes);
 }
 
 static void multiply_word(const MicroTile *tile, Coordinate word) {

@@ -54,11 +54,11 @@ static Code with_sign_of(Emitter *e, Code x, Code sign) {
 
 // Both keep a NaN.
 static Code at_most(Emitter *e, Code x, double limit) {
-    return code_select(e, code_fcompare_with(e, LLVMRealOGT, x, limit), code_real_like(x, limit), x);
+    return emit_float_extremum(e, false, code_real_like(x, limit), x);
 }
 
 static Code at_least(Emitter *e, Code x, double limit) {
-    return code_select(e, code_fcompare_with(e, LLVMRealOLT, x, limit), code_real_like(x, limit), x);
+    return emit_float_extremum(e, true, code_real_like(x, limit), x);
 }
 
 static Code polynomial(Emitter *e, Code x, const double *terms, int count) {

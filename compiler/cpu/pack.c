@@ -3,6 +3,8 @@
 #include "cpu/frame.h"
 #include "cpu/product.h"
 
+#define BYTE_BIASES 0x80808080
+
 enum { ROWS_AHEAD = 4 }; // of the right operand, that are prefetched
 
 // Rows of a strip are an odd number of cache lines apart, so that they do not contend for one set.
@@ -14,6 +16,15 @@ static int64_t strip_pitch(const Product *product) {
 int64_t pack_strip_bytes(const Product *product) {
     return round_up_to_power_of_two(product->strip_rows) * strip_pitch(product) *
            dtype_size(product->left_type);
+}
+
+static void bias_strip(const Product *product, Code buffer, int rows) {
+    Emitter *e = product->emitter;
+    Loop loop = loop_begin(e, code_i64(e, 0), code_i64(e, rows * strip_pitch(product)), e->target->vector_bytes);
+    Code address = code_advance(e, buffer, loop.index, 1);
+    Code words = code_load(e, LLVMVectorType(e->i32, (unsigned)product->lanes), address);
+    code_store(e, code_xor(e, words, code_integer_like(words, BYTE_BIASES)), address);
+    loop_end(e, &loop);
 }
 
 // An operand whose columns are contiguous keeps them so.
@@ -48,7 +59,9 @@ Memory pack_strip(const Product *product, const Point *at, Coordinate first, int
         memory_store(e, &store.to, &end, lanes_for(product->words * product->group - product->depth),
                      LLVMConstNull(code_type(e, product->left_type)), NULL);
     }
-    return store.to;
+    if (product->biases_left)
+ bias_strip(product, buffer, count);
+ return store.to;
 }
 
 typedef struct Packer {
@@ -189,7 +202,7 @@ static void pack_corrections(const Packer *packer) {
     const Product *product = packer->product;
     Emitter *e = product->emitter;
     Code zeros = code_splat(e, LLVMConstNull(e->i32), product->lanes),
-         bias = code_integer_like(zeros, 0x80808080);
+         bias = code_integer_like(zeros, BYTE_BIASES);
     for (Pieces panel = panel_pieces(packer); pieces_next(&panel);)
         for (int vector = 0; (int64_t)vector * product->lanes < panel.count; vector++) {
             Code sum = frame_variable_of(e, zeros);
