@@ -10,8 +10,8 @@
 // The loop nests come out in their final shape, so LLVM only tidies: nothing vectorises, unrolls or inlines.
 #define UNOPTIMIZED_PASSES "function(mem2reg)"
 #define OPTIMIZED_PASSES                                                                                     \
-    "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,loop-mssa(licm),early-cse<memssa>," \
-    "simplifycfg),globaldce"
+    "mergefunc,function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"                         \
+    "loop-mssa(licm),early-cse<memssa>,simplifycfg),globaldce"
 
 void cpu_initialize_llvm(void) {
     LLVMInitializeX86TargetInfo();

@@ -82,6 +82,7 @@ static void dispatch(Emitter *e, const Func *func, const Targets *targets, const
 static Code begin_public(Emitter *e, const char *name, int count, LLVMTypeRef *parameters, Span span) {
     Code function = frame_begin_returning(e, e->i32, name, count, parameters, span);
     LLVMSetLinkage(function, LLVMExternalLinkage);
+    LLVMSetUnnamedAddress(function, LLVMNoUnnamedAddr);
     return function;
 }
 

@@ -51,9 +51,9 @@ void frame_set_position(Emitter *e, Span span) {
     LLVMMetadataRef scope = e->frame->debug_scope;
     if (span.file && LLVMDIScopeGetFile(scope) != debug_file(e, span))
         scope = LLVMDIBuilderCreateLexicalBlockFile(e->debug, scope, debug_file(e, span), 0);
-    LLVMSetCurrentDebugLocation2(e->builder,
-                                 LLVMDIBuilderCreateDebugLocation(e->llvm, (unsigned)position.line,
-                                                                  (unsigned)position.column, scope, NULL));
+    e->frame->debug_position = LLVMDIBuilderCreateDebugLocation(e->llvm, (unsigned)position.line,
+                                                                (unsigned)position.column, scope, NULL);
+    LLVMSetCurrentDebugLocation2(e->builder, e->frame->debug_position);
 }
 
 // The entry block has the variables. The workspace is set up after it, and `start` then finds the buffers.
@@ -61,10 +61,12 @@ Code frame_begin_returning(Emitter *e, LLVMTypeRef result, const char *name, int
                            LLVMTypeRef *parameters, Span span) {
     Frame *frame = ARENA_NEW(e->arena, Frame);
     frame->outer = e->frame;
+    frame->owner = frame;
     frame->resume = LLVMGetInsertBlock(e->builder);
     frame->function =
         LLVMAddFunction(e->module, name, LLVMFunctionType(result, parameters, (unsigned)count, false));
     LLVMSetLinkage(frame->function, LLVMInternalLinkage);
+    LLVMSetUnnamedAddress(frame->function, LLVMGlobalUnnamedAddr);
     describe_target(e, frame->function);
     frame->entry = LLVMAppendBasicBlockInContext(e->llvm, frame->function, "entry");
     frame->start = LLVMAppendBasicBlockInContext(e->llvm, frame->function, "start");
@@ -83,9 +85,9 @@ Code frame_begin_returning(Emitter *e, LLVMTypeRef result, const char *name, int
 
 LLVMBasicBlockRef frame_visit(Emitter *e, LLVMBasicBlockRef block, Code before) {
     LLVMBasicBlockRef current = LLVMGetInsertBlock(e->builder);
-    LLVMMetadataRef position = LLVMGetCurrentDebugLocation2(e->builder);
     LLVMPositionBuilder(e->builder, block, before);
-    LLVMSetCurrentDebugLocation2(e->builder, position);
+    LLVMSetCurrentDebugLocation2(
+        e->builder, LLVMGetBasicBlockParent(block) == e->frame->function ? e->frame->debug_position : NULL);
     return current;
 }
 
@@ -164,9 +166,14 @@ void frame_end(Emitter *e) {
     }
 }
 
-Code frame_begin_task(Emitter *e, const char *name, Span span) {
-    Code function =
-        frame_begin(e, name, 4, (LLVMTypeRef[]){e->pointer, e->pointer, e->pointer, e->i64}, span);
+static const char *inner_name(const Emitter *e, const char *kind) {
+    size_t length = 0;
+    return arena_format(e->arena, "%s.%s", LLVMGetValueName2(e->frame->function, &length), kind);
+}
+
+Code frame_begin_task(Emitter *e, const char *kind, Span span) {
+    Code function = frame_begin(e, inner_name(e, kind), 4,
+                                (LLVMTypeRef[]){e->pointer, e->pointer, e->pointer, e->i64}, span);
     e->frame->is_task = true;
     return function;
 }
@@ -209,6 +216,16 @@ Task frame_end_task(Emitter *e) {
                   frame->area_bytes[AREA_ZEROED]};
 }
 
+void frame_begin_part(Emitter *e, Span span) {
+    frame_begin(e, inner_name(e, "nest"), 1, &e->pointer, span);
+    e->frame->owner = e->frame->outer;
+}
+
+void frame_end_part(Emitter *e) {
+    Task task = frame_end_task(e);
+    code_call(e, task.function, 1, &task.environment);
+}
+
 void frame_return(Emitter *e, Code status) {
     code_store(e, status, e->frame->status);
     LLVMBuildBr(e->builder, e->frame->exit);
@@ -221,7 +238,11 @@ void frame_return_if_failed(Emitter *e, Code status) {
 }
 
 Code frame_variable(Emitter *e, LLVMTypeRef type) {
-    LLVMBasicBlockRef current = frame_visit(e, e->frame->entry, NULL);
+    return frame_variable_in(e, e->frame, type);
+}
+
+Code frame_variable_in(Emitter *e, const Frame *frame, LLVMTypeRef type) {
+    LLVMBasicBlockRef current = frame_visit(e, frame->entry, NULL);
     Code variable = LLVMBuildAlloca(e->builder, type, "");
     frame_visit(e, current, NULL);
     return variable;
@@ -255,16 +276,17 @@ static int64_t padded(int64_t bytes) {
 }
 
 static Code address_in(Emitter *e, Area area, int64_t offset) {
-    LLVMBasicBlockRef current = frame_visit(e, e->frame->start, LLVMGetBasicBlockTerminator(e->frame->start));
-    Code address =
-        LLVMBuildGEP2(e->builder, e->i8, e->frame->areas[area], (Code[]){code_i64(e, offset)}, 1, "buffer");
+    LLVMBasicBlockRef current =
+        frame_visit(e, e->frame->owner->start, LLVMGetBasicBlockTerminator(e->frame->owner->start));
+    Code address = LLVMBuildGEP2(e->builder, e->i8, e->frame->owner->areas[area],
+                                 (Code[]){code_i64(e, offset)}, 1, "buffer");
     frame_visit(e, current, NULL);
     return address;
 }
 
 Code frame_allocate_in(Emitter *e, Area area, int64_t bytes) {
-    Code address = address_in(e, area, e->frame->area_bytes[area]);
-    e->frame->area_bytes[area] += padded(bytes);
+    Code address = address_in(e, area, e->frame->owner->area_bytes[area]);
+    e->frame->owner->area_bytes[area] += padded(bytes);
     return address;
 }
 
@@ -277,7 +299,7 @@ static Code allocate_slot(Emitter *e, int64_t bytes) {
 }
 
 Code frame_allocate(Emitter *e, int64_t bytes, int last_use) {
-    Frame *frame = e->frame;
+    Frame *frame = e->frame->owner;
     if (bytes <= REGISTER_BUFFER_BYTES && frame->stack_bytes < STACK_BUFFER_BYTES)
         return allocate_slot(e, bytes);
     int position = e->op ? survey_position(e->plan->survey, e->op) : 0, count = 0, at = 0;

@@ -28,10 +28,11 @@ typedef struct OpenLoop {
 
 typedef struct Frame {
     struct Frame *outer;
+    struct Frame *owner;      // of its workspace and its loops: itself, unless it is a part
     LLVMBasicBlockRef resume; // where the outer function goes on
     Code function, status, words;
     LLVMBasicBlockRef entry, start, exit;
-    LLVMMetadataRef debug_scope;
+    LLVMMetadataRef debug_scope, debug_position;
 
     Code areas[AREA_COUNT];
     int64_t area_bytes[AREA_COUNT], stack_bytes;
@@ -60,8 +61,13 @@ typedef struct Task {
 } Task;
 
 // Starts a TileTask. Its code may use the outer function's values: they travel in its environment.
-Code frame_begin_task(Emitter *e, const char *name, Span span);
+Code frame_begin_task(Emitter *e, const char *kind, Span span);
 Task frame_end_task(Emitter *e);
+
+// What is emitted between the two goes to a function of its own, and is called. It defines no value for
+// later.
+void frame_begin_part(Emitter *e, Span span);
+void frame_end_part(Emitter *e);
 
 // Moves the builder before an instruction, or to a block's end; returns the block that it was in.
 LLVMBasicBlockRef frame_visit(Emitter *e, LLVMBasicBlockRef block, Code before);
@@ -71,6 +77,7 @@ void frame_return(Emitter *e, Code status);
 void frame_return_if_failed(Emitter *e, Code status);
 
 Code frame_variable(Emitter *e, LLVMTypeRef type);
+Code frame_variable_in(Emitter *e, const Frame *frame, LLVMTypeRef type);
 // A variable with its first value.
 Code frame_variable_of(Emitter *e, Code initial);
 Code frame_read(Emitter *e, Code variable);

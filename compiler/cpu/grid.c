@@ -166,11 +166,6 @@ static void emit_shared_steps(Emitter *e, const Steps *steps, Code worker) {
     LLVMPositionBuilderAtEnd(e->builder, done);
 }
 
-static const char *task_name(const Emitter *e, const char *kind) {
-    size_t length = 0;
-    return arena_format(e->arena, "%s.%s", LLVMGetValueName2(e->frame->function, &length), kind);
-}
-
 static void emit_shared(Emitter *e, Steps *steps, double step_cycles) {
     Code count = code_i64(e, 1), overflowed = LLVMConstNull(e->i1),
          cycles = LLVMConstReal(e->f64, step_cycles);
@@ -181,7 +176,7 @@ static void emit_shared(Emitter *e, Steps *steps, double step_cycles) {
             cycles = code_fmul(e, cycles, code_cast(e, LLVMSIToFP, steps->sizes[axis], e->f64));
     report_fault_if(e, overflowed, steps->op->span, steps->op->parent,
                     (Message){.code = "shape", .format = "the grid has more than 2^63 steps"}, 0, NULL);
-    Code function = frame_begin_task(e, task_name(e, "steps"), steps->op->span);
+    Code function = frame_begin_task(e, "steps", steps->op->span);
     begin_blocks(e, steps);
     emit_shared_steps(e, steps, LLVMGetParam(function, 1));
     end_blocks(e, steps);
@@ -192,7 +187,7 @@ static void emit_shared(Emitter *e, Steps *steps, double step_cycles) {
 }
 
 static void emit_mesh(Emitter *e, Steps *steps) {
-    Code function = frame_begin_task(e, task_name(e, "core"), steps->op->span);
+    Code function = frame_begin_task(e, "core", steps->op->span);
     e->frame->core = LLVMGetParam(function, 1);
     begin_blocks(e, steps);
     emitter_bind(e, ir_grid_body(steps->op)->arguments.items[0],

@@ -124,7 +124,9 @@ Plan *lower_function(Arena *arena, Func *func, bool optimize) {
     Survey *survey = plan->survey = survey_function(arena, func);
     for (int at = survey->ops.count - 1; at >= 0; at--) {
         Op *op = survey->ops.items[at];
-        if (optimize && op->opcode == OP_STORE && type_is_tile(ir_operand(op, 1)->type))
+        bool is_nest = op->opcode == OP_STORE && type_is_tile(ir_operand(op, 1)->type);
+        plan->nest_count += is_nest;
+        if (optimize && is_nest)
             find_tee(arena, plan, op);
         if (!runs_in_place(op))
             find_last_use(arena, plan, ir_result(op), at);

@@ -29,6 +29,7 @@ typedef struct Plan {
     Map deferred;  // that store -> the op where it runs
     Map last_uses; // ref -> int: the position after which its memory is free
     Map demands;   // value -> Demand
+    int nest_count;
 } Plan;
 
 Plan *lower_function(Arena *arena, Func *func, bool optimize);

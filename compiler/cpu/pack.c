@@ -20,7 +20,8 @@ int64_t pack_strip_bytes(const Product *product) {
 
 static void bias_strip(const Product *product, Code buffer, int rows) {
     Emitter *e = product->emitter;
-    Loop loop = loop_begin(e, code_i64(e, 0), code_i64(e, rows * strip_pitch(product)), e->target->vector_bytes);
+    Loop loop =
+        loop_begin(e, code_i64(e, 0), code_i64(e, rows * strip_pitch(product)), e->target->vector_bytes);
     Code address = code_advance(e, buffer, loop.index, 1);
     Code words = code_load(e, LLVMVectorType(e->i32, (unsigned)product->lanes), address);
     code_store(e, code_xor(e, words, code_integer_like(words, BYTE_BIASES)), address);
@@ -60,8 +61,8 @@ Memory pack_strip(const Product *product, const Point *at, Coordinate first, int
                      LLVMConstNull(code_type(e, product->left_type)), NULL);
     }
     if (product->biases_left)
- bias_strip(product, buffer, count);
- return store.to;
+        bias_strip(product, buffer, count);
+    return store.to;
 }
 
 typedef struct Packer {

@@ -6,6 +6,8 @@
 #include "cpu/prefetch.h"
 #include "ir/fault.h"
 
+enum { MOST_INLINE_NESTS = 32 };
+
 static void bind_scalar(Emitter *e, const Value *value, Code code) {
     if (value->name && LLVMIsAInstruction(code))
         LLVMSetValueName2(code, value->name, strlen(value->name));
@@ -186,9 +188,15 @@ static void emit_while(Emitter *e, const Op *op) {
 static void emit_store_op(Emitter *e, const Op *op) {
     if (map_get(&e->plan->deferred, op) || type_count(ir_operand(op, 1)->type) == 0)
         return;
+    // LLVM's time grows faster than a function does, so a long one is cut up. Equal parts then merge.
+    bool is_part = e->plan->nest_count > MOST_INLINE_NESTS && type_count(ir_operand(op, 1)->type) > 1;
     Store store = store_to_ref(e, ir_operand(op, 0), ir_operand(op, 1));
     store.mask = ir_mask(op);
+    if (is_part)
+        frame_begin_part(e, op->span);
     emit_store(e, &store);
+    if (is_part)
+        frame_end_part(e);
 }
 
 static void emit_call_op(Emitter *e, const Op *op) {

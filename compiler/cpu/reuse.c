@@ -82,7 +82,7 @@ static const OpenLoop *loop_with_reuse(const Frame *frame, const Value *source, 
 }
 
 static Code next_slot(Emitter *e, const OpenLoop *loop, int64_t slots) {
-    Code counter = frame_variable(e, e->i64);
+    Code counter = frame_variable_in(e, e->frame->owner, e->i64);
     LLVMBasicBlockRef current = frame_visit(e, loop->start, LLVMGetBasicBlockTerminator(loop->start));
     code_store(e, code_i64(e, 0), counter);
     frame_visit(e, current, NULL);
@@ -110,7 +110,8 @@ static Codes key_of(const Product *product, const Memory *memory, Code batch) {
 Panels panels_find(const Product *product, const Point *at, int64_t bytes) {
     Emitter *e = product->emitter;
     const Value *source = constant_source(e, product->right);
-    int64_t slots = 1, room = least(PRODUCT_BYTES, FRAME_BYTES - e->frame->area_bytes[AREA_LASTING]) / bytes;
+    int64_t slots = 1,
+            room = least(PRODUCT_BYTES, FRAME_BYTES - e->frame->owner->area_bytes[AREA_LASTING]) / bytes;
     Code batch = code_i64(e, 0);
     for (int axis = 0; axis < product->row_axis; axis++)
         if (at->at[axis].base) {
@@ -119,7 +120,7 @@ Panels panels_find(const Product *product, const Point *at, int64_t bytes) {
             slots = least(slots * extent, MAX_SLOTS);
         }
     const OpenLoop *loop =
-        source && e->options->optimization ? loop_with_reuse(e->frame, source, &slots) : NULL;
+        source && e->options->optimization ? loop_with_reuse(e->frame->owner, source, &slots) : NULL;
     if (!loop || room < 1)
         return (Panels){0};
     slots = least(slots, room);
