@@ -3,7 +3,7 @@
 #include "cpu/frame.h"
 #include "cpu/product.h"
 
-enum { MAX_VECTORS = 4, MAX_PREFETCHED_LINES = 4 };
+enum { MAX_VECTORS = 4, MAX_PREFETCHED_LINES = 4, STRETCH = 256 };
 
 // Where one micro-tile is.
 typedef struct MicroTile {
@@ -14,6 +14,7 @@ typedef struct MicroTile {
     int rows, columns;
     Memory strip; // the left operand, from the tile's first row
     Code panel;   // NULL if the right operand is not packed
+    Code totals;  // of the stretches; NULL if the depth is not cut into any
     Code sums[MAX_STRIP_ROWS][MAX_VECTORS];
 } MicroTile;
 
@@ -92,7 +93,7 @@ static void finish_tile(const MicroTile *tile) {
         }
 }
 
-static void compute_tile(MicroTile *tile) {
+static void start_sums(MicroTile *tile) {
     const Product *product = tile->product;
     Emitter *e = product->emitter;
     Code zeros = code_splat(e, LLVMConstNull(code_type(e, product->result_type)), product->lanes);
@@ -102,18 +103,55 @@ static void compute_tile(MicroTile *tile) {
         for (int row = 0; row < tile->rows; row++)
             tile->sums[row][vector] = frame_variable_of(e, start);
     }
-    int64_t unrolled = tile->panel || product->words <= 16 ? product->words / DEPTH_UNROLL * DEPTH_UNROLL : 0;
-    Code words = product_word_count(product);
-    Code whole = code_minimum(e, code_and_integer(e, words, -DEPTH_UNROLL), code_i64(e, unrolled));
-    Loop loop = loop_begin(e, code_i64(e, 0), whole, DEPTH_UNROLL);
-    for (int i = 0; unrolled && i < DEPTH_UNROLL; i++)
+}
+
+static void multiply_words(const MicroTile *tile, Code from, Code to, int unroll) {
+    Emitter *e = tile->product->emitter;
+    if (from == to)
+        return;
+    Loop loop = loop_begin(e, from, to, unroll);
+    for (int i = 0; i < unroll; i++)
         multiply_word(tile, coordinate_moved(coordinate_of(e, loop.index), i, 0));
     loop_end(e, &loop);
-    if (whole != words) {
-        loop = loop_begin(e, whole, words, 1);
-        multiply_word(tile, coordinate_of(e, loop.index));
-        loop_end(e, &loop);
+}
+
+typedef enum TotalStep { TOTALS_START, TOTALS_ADD, TOTALS_END } TotalStep;
+
+static void update_totals(const MicroTile *tile, TotalStep step) {
+    Emitter *e = tile->product->emitter;
+    for (int i = 0; i < tile->rows * vector_count(tile); i++) {
+        Code sum = tile->sums[i / vector_count(tile)][i % vector_count(tile)], value = frame_read(e, sum);
+        Code total = code_byte_offset(e, tile->totals, (int64_t)i * e->target->vector_bytes);
+        if (step != TOTALS_START)
+            value = code_fadd(e, value, code_load(e, LLVMTypeOf(value), total));
+        if (step != TOTALS_END)
+            code_store(e, value, total);
+        code_store(e, step == TOTALS_END ? value : LLVMConstNull(LLVMTypeOf(value)), sum);
     }
+}
+
+// A deep sum of floats goes in stretches, each added to a total in memory, which loses less to rounding.
+static void compute_tile(MicroTile *tile) {
+    const Product *product = tile->product;
+    Emitter *e = product->emitter;
+    int unroll = tile->panel || product->words <= 16 ? DEPTH_UNROLL : 1;
+    Code zero = code_i64(e, 0), words = product_word_count(product),
+         whole = code_and_integer(e, words, -unroll);
+    start_sums(tile);
+    if (tile->totals) {
+        update_totals(tile, TOTALS_START);
+        Loop loop = loop_begin(e, zero, whole, STRETCH);
+        multiply_words(tile, loop.index, code_minimum(e, code_add_integer(e, loop.index, STRETCH), whole),
+                       unroll);
+        update_totals(tile, TOTALS_ADD);
+        loop_end(e, &loop);
+    } else {
+        multiply_words(tile, zero, whole, unroll);
+    }
+    if (unroll > 1)
+        multiply_words(tile, whole, words, 1);
+    if (tile->totals)
+        update_totals(tile, TOTALS_END);
     finish_tile(tile);
 }
 
@@ -207,6 +245,9 @@ void emit_dot(Emitter *e, const Op *op, const Store *store) {
     MicroTile tile = {.product = &product, .store = store, .dot = ir_result(op)};
     int width = panel_width(&product);
     unsigned repeated = repeated_axes(&product);
+    if (product.result_type == DTYPE_F32 && product.words > 2 * (int64_t)STRETCH)
+        tile.totals = frame_allocate_temporary(e, (int64_t)product.strip_rows * product.vectors *
+                                                      e->target->vector_bytes);
     Code strip_buffer = product.packs_left ? frame_allocate_temporary(e, pack_strip_bytes(&product)) : NULL;
     Nest batches = nest_begin(e, &store->extents, ((1U << product.row_axis) - 1) & ~repeated, &tile.point);
     Point batch = tile.point;

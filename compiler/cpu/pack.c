@@ -5,7 +5,7 @@
 
 #define BYTE_BIASES 0x80808080
 
-enum { ROWS_AHEAD = 4 }; // of the right operand, that are prefetched
+enum { BYTES_AHEAD = 4096 }; // of the right operand, that are prefetched
 
 // Rows of a strip are an odd number of cache lines apart, so that they do not contend for one set.
 static int64_t strip_pitch(const Product *product) {
@@ -146,13 +146,14 @@ static Pieces panel_pieces(const Packer *packer) {
 static void pack_from_rows(const Packer *packer) {
     const Product *product = packer->product;
     Emitter *e = product->emitter;
+    int64_t ahead = divide_up(
+        BYTES_AHEAD, least(packer->columns * dtype_size(product->right->type->dtype), BYTES_AHEAD / 4));
     for (Pieces rows = pieces_of(e, product->depth, product->group, product->depth_bound);
          pieces_next(&rows);)
         for (Pieces panel = panel_pieces(packer); pieces_next(&panel);)
             for (int vector = 0, first = 0; first < panel.count; vector++, first += product->lanes) {
                 for (int row = 0; vector == 0 && row < rows.count; row++)
-                    prefetch_right(packer, lanes_for(panel.count),
-                                   coordinate_moved(rows.at, row + ROWS_AHEAD, 0),
+                    prefetch_right(packer, lanes_for(panel.count), coordinate_moved(rows.at, row + ahead, 0),
                                    coordinate_moved(panel.at, 0, 1));
                 Code word =
                     gather_word(packer, rows.at, (int)rows.count, coordinate_moved(panel.at, first, 1),

@@ -8,8 +8,10 @@
 enum {
     MAX_ROWS = 8,
     SHORT_ROW = 4,
-    STREAMED_BYTES = 64 << 10, // a larger tile is read in whole rows, which the hardware prefetches
-    STREAMED_ROWS = 8,
+    STREAMED_BYTES = 64 << 10,
+    STREAMS = 4,
+    WIDE_BAND_ROWS = 8,
+    NARROW_BAND_ROWS = 128,
 };
 
 // A value, and for argmax and argmin where it was found.
@@ -29,6 +31,7 @@ typedef struct Reduction {
     bool finds_index;
     unsigned reduced, kept; // axes
     int lane_axis;
+    int streams; // equal parts of the reduced axis that are read side by side
 } Reduction;
 
 static Code identity_of(const Reduction *reduction, int lanes) {
@@ -235,10 +238,13 @@ static Partial reduce_columns(const Reduction *reduction, Point point, Lanes lan
     Nest nest = nest_begin(e, &reduction->extents, reduction->reduced & ~(1U << axis), &point);
     for (Pieces piece = pieces_of(e, count, turns, NULL); pieces_next(&piece);) {
         Evaluation evaluation = evaluation_of(e, lanes);
-        prefetch_step(e, (int64_t)turns * lanes.width);
+        prefetch_step(e, (int64_t)turns * reduction->streams * lanes.width);
         Coordinate at = coordinate_add(e, first, piece.at);
-        for (int turn = 0; turn < piece.count; turn++) {
-            point.at[axis] = coordinate_moved(at, turn, 0);
+        for (int i = 0; i < piece.count * reduction->streams; i++) {
+            int turn = i / reduction->streams;
+            int64_t stream_start =
+                i % reduction->streams * (reduction->extents.shape[axis] / reduction->streams);
+            point.at[axis] = coordinate_moved(at, stream_start + turn, 0);
             accumulate(reduction, &evaluation, &point, partials[turn]);
         }
     }
@@ -271,7 +277,7 @@ static void reduce_band(const Reduction *reduction, Point point, int width, int 
     }
 }
 
-static void reduce_across_lanes(const Reduction *reduction) {
+static void reduce_across_lanes(Reduction *reduction) {
     Emitter *e = reduction->emitter;
     const Extents *extents = &reduction->extents;
     int axis = last_long_axis(reduction, reduction->reduced), width = lanes_of_recipe(e, &reduction->recipe);
@@ -281,11 +287,18 @@ static void reduce_across_lanes(const Reduction *reduction) {
         width = native_lanes(e, reduction->recipe.widest);
     else if (reduction->recipe.cost <= RECIPE_CHEAP && width == 4 * native_lanes(e, reduction->recipe.widest))
         width = (int)least(2 * (int64_t)width, MAX_LANES / 2);
-    bool streams = !reduction->finds_index && length > 2 * (int64_t)width &&
-                   length * height * dtype_size(reduction->dtype) > STREAMED_BYTES;
+    // Memory gives a large tile fastest as a few streams: its rows if they are long, else parts of its
+    // height. Summing it in bands also loses less to rounding.
+    int64_t band_height = height;
+    if (!reduction->finds_index && length * height * dtype_size(reduction->dtype) > STREAMED_BYTES) {
+        bool is_narrow = length <= 2 * (int64_t)width;
+        reduction->streams = is_narrow && height % STREAMS == 0 && reduction->recipe.cost <= 8 ? STREAMS : 1;
+        height /= reduction->streams;
+        band_height = is_narrow ? NARROW_BAND_ROWS / reduction->streams : WIDE_BAND_ROWS;
+    }
     Point point = {0};
     Nest nest = nest_begin(e, extents, reduction->kept & ~(1U << reduction->lane_axis), &point);
-    for (Pieces band = pieces_of(e, height, streams ? STREAMED_ROWS : height, NULL); pieces_next(&band);)
+    for (Pieces band = pieces_of(e, height, band_height, NULL); pieces_next(&band);)
         reduce_band(reduction, point, width, axis, &band);
     nest_end(e, &nest);
 }
@@ -302,6 +315,7 @@ void emit_reduction(Emitter *e, const Op *op, const Memory *to) {
         .extents = emit_extents(e, ir_operand(tee ? tee : op, 0)),
         .dtype = dtype_is_half(operand->type->dtype) ? DTYPE_F32 : operand->type->dtype,
         .finds_index = op->opcode != OP_REDUCE,
+        .streams = 1,
     };
     reduction.combine = op->opcode == OP_REDUCE   ? op->as.reduction.combine
                         : op->opcode == OP_ARGMAX ? ELEMENTWISE_MAX
