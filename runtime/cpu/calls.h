@@ -67,7 +67,7 @@ typedef struct TileSemaphore {
 // Runs a thread for each core. Each workspace begins with `semaphore_bytes` of zeroed semaphores.
 int64_t tile_rt_mesh(TileTask task, void *environment, int64_t workspace_bytes, int64_t cores,
                      int64_t semaphore_bytes);
-void tile_rt_signal(void *worker, TileSemaphore *semaphore, int64_t count, int64_t core,
+void tile_rt_signal(void *worker, TileSemaphore *semaphore, int64_t count, int64_t target,
                     const TileSite *site);
 // These return a status, which the core must return if it is not 0.
 int64_t tile_rt_wait(void *worker, TileSemaphore *semaphore, int64_t count, const TileSite *site);

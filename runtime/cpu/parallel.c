@@ -95,19 +95,19 @@ static bool take(Job *job, int index, int64_t *grain) {
     return false;
 }
 
-int64_t tile_rt_next(void *opaque, int64_t range[2]) {
-    Worker *worker = opaque;
-    Job *job = worker->job;
+int64_t tile_rt_next(void *worker, int64_t range[2]) {
+    Worker *self = worker;
+    Job *job = self->job;
     if (!job) {
         range[0] = 0;
-        range[1] = worker->steps_left;
-        worker->steps_left = 0;
+        range[1] = self->steps_left;
+        self->steps_left = 0;
         return range[1] > 0;
     }
-    for (int64_t grain = 0; take(job, worker->index, &grain);) {
+    for (int64_t grain = 0; take(job, self->index, &grain);) {
         int64_t first = grain * job->grain;
         if (first < job->faulting_step) {
-            range[0] = worker->first_step = first;
+            range[0] = self->first_step = first;
             range[1] = job->steps - first < job->grain ? job->steps : first + job->grain;
             return 1;
         }

@@ -17,7 +17,7 @@ enum { SPIN_NANOSECONDS = 300000, SPINS_BETWEEN_YIELDS = 128 };
 #define GATE_OPEN (UINT64_C(1) << 31)
 #define GATE_JOB (UINT64_C(1) << 32)
 
-static struct Pool {
+static struct Crew {
     _Alignas(64) _Atomic uint64_t gate;
     void (*task)(void *argument, int index);
     void *argument;
@@ -30,7 +30,7 @@ static struct Pool {
     pthread_cond_t wake;
     int started; // threads[i] has index i + 1
     pthread_t threads[POOL_MAX_THREADS];
-} pool = {.mutex = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+} crew = {.mutex = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
 
 static TilePool applications_pool;
 static atomic_int thread_count;
@@ -57,8 +57,8 @@ int tile_num_threads(void) {
     return thread_count;
 }
 
-void tile_set_pool(const TilePool *chosen) {
-    applications_pool = chosen ? *chosen : (TilePool){0};
+void tile_set_pool(const TilePool *pool) {
+    applications_pool = pool ? *pool : (TilePool){0};
     if (applications_pool.threads < 1)
         applications_pool.threads = 1;
     if (applications_pool.threads > POOL_MAX_THREADS)
@@ -86,48 +86,48 @@ static uint64_t await_job(uint64_t last) {
     uint64_t gate = 0;
     int64_t patience = nanoseconds() + SPIN_NANOSECONDS;
     for (unsigned spins = 1; spins % SPINS_BETWEEN_YIELDS || nanoseconds() < patience; spins++) {
-        gate = pool.gate;
+        gate = crew.gate;
         if (gate / GATE_JOB != last)
             return gate;
         relax(spins);
     }
-    pthread_mutex_lock(&pool.mutex);
-    pool.sleepers++;
-    while ((gate = pool.gate) / GATE_JOB == last)
-        pthread_cond_wait(&pool.wake, &pool.mutex);
-    pool.sleepers--;
-    pthread_mutex_unlock(&pool.mutex);
+    pthread_mutex_lock(&crew.mutex);
+    crew.sleepers++;
+    while ((gate = crew.gate) / GATE_JOB == last)
+        pthread_cond_wait(&crew.wake, &crew.mutex);
+    crew.sleepers--;
+    pthread_mutex_unlock(&crew.mutex);
     return gate;
 }
 
 static void *serve(void *slot) {
-    int index = (int)((pthread_t *)slot - pool.threads) + 1;
-    for (uint64_t job = UINT64_MAX; !pool.stopping;) {
+    int index = (int)((pthread_t *)slot - crew.threads) + 1;
+    for (uint64_t job = UINT64_MAX; !crew.stopping;) {
         uint64_t gate = await_job(job);
-        while ((gate & GATE_OPEN) && !atomic_compare_exchange_weak(&pool.gate, &gate, gate + 1)) {
+        while ((gate & GATE_OPEN) && !atomic_compare_exchange_weak(&crew.gate, &gate, gate + 1)) {
         }
         job = gate / GATE_JOB;
         if (gate & GATE_OPEN) {
-            if (index < pool.count)
-                pool.task(pool.argument, index);
-            pool.gate--;
+            if (index < crew.count)
+                crew.task(crew.argument, index);
+            crew.gate--;
         }
     }
     return NULL;
 }
 
 static void announce(uint64_t open) {
-    pool.gate += GATE_JOB + open;
-    if (pool.sleepers) {
-        pthread_mutex_lock(&pool.mutex);
-        pthread_mutex_unlock(&pool.mutex);
-        pthread_cond_broadcast(&pool.wake);
+    crew.gate += GATE_JOB + open;
+    if (crew.sleepers) {
+        pthread_mutex_lock(&crew.mutex);
+        pthread_mutex_unlock(&crew.mutex);
+        pthread_cond_broadcast(&crew.wake);
     }
 }
 
 // A child of fork has none of the threads.
 static void forget_threads(void) {
-    pool = (struct Pool){.mutex = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+    crew = (struct Crew){.mutex = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
 }
 
 __attribute__((constructor)) static void watch_for_forks(void) {
@@ -135,8 +135,12 @@ __attribute__((constructor)) static void watch_for_forks(void) {
 }
 
 bool tile_thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
+    // A thread's own faults must reach the application's handlers; blocked, they would end the process.
+    static const int FAULTS[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
     sigset_t all, before;
     sigfillset(&all);
+    for (size_t i = 0; i < sizeof FAULTS / sizeof *FAULTS; i++)
+        sigdelset(&all, FAULTS[i]);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     bool started = pthread_create(thread, NULL, run, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -148,33 +152,33 @@ void tile_pool_run(int count, void (*task)(void *argument, int index), void *arg
         applications_pool.run(applications_pool.user, count, task, argument);
         return;
     }
-    if (count == 1 || atomic_exchange(&pool.busy, true)) {
+    if (count == 1 || atomic_exchange(&crew.busy, true)) {
         task(argument, 0);
         return;
     }
-    while (pool.started < count - 1 &&
-           tile_thread_start(&pool.threads[pool.started], serve, &pool.threads[pool.started]))
-        pool.started++;
-    pool.task = task;
-    pool.argument = argument;
-    pool.count = count;
+    while (crew.started < count - 1 &&
+           tile_thread_start(&crew.threads[crew.started], serve, &crew.threads[crew.started]))
+        crew.started++;
+    crew.task = task;
+    crew.argument = argument;
+    crew.count = count;
     announce(GATE_OPEN);
     task(argument, 0);
-    pool.gate -= GATE_OPEN;
-    for (unsigned spins = 1; pool.gate % GATE_JOB; spins++)
+    crew.gate -= GATE_OPEN;
+    for (unsigned spins = 1; crew.gate % GATE_JOB; spins++)
         relax(spins);
-    pool.busy = false;
+    crew.busy = false;
 }
 
 __attribute__((destructor)) static void stop_threads(void) {
-    if (atomic_exchange(&pool.busy, true))
+    if (atomic_exchange(&crew.busy, true))
         return;
-    pool.stopping = true;
+    crew.stopping = true;
     announce(0);
-    while (pool.started)
-        pthread_join(pool.threads[--pool.started], NULL);
-    pool.stopping = false;
-    pool.busy = false;
+    while (crew.started)
+        pthread_join(crew.threads[--crew.started], NULL);
+    crew.stopping = false;
+    crew.busy = false;
 }
 
 void tile_shutdown(void) {

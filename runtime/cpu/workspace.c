@@ -25,16 +25,16 @@ typedef struct Block {
 } Block;
 
 static struct { _Alignas(64) _Atomic(Block *) ways[WAYS]; } kept[OWNERS];
-static TileAllocator allocator;
+static TileAllocator hooks;
 
 static Block *allocate(int64_t bytes) {
     if (bytes > INT64_MAX / 2)
         return NULL;
-    bool huge = !allocator.allocate && bytes >= HUGE_PAGE_WORTHWHILE;
+    bool huge = !hooks.allocate && bytes >= HUGE_PAGE_WORTHWHILE;
     size_t alignment = huge ? HUGE_PAGE_BYTES : TILE_WORKSPACE_ALIGNMENT;
     size_t size = (sizeof(Block) + (size_t)bytes + alignment - 1) / alignment * alignment;
-    Block *block = allocator.allocate ? allocator.allocate(allocator.user, size, alignment)
-                                      : aligned_alloc(alignment, size);
+    Block *block =
+        hooks.allocate ? hooks.allocate(hooks.user, size, alignment) : aligned_alloc(alignment, size);
     if (block && huge)
         madvise(block, size, MADV_HUGEPAGE);
     if (block)
@@ -43,15 +43,15 @@ static Block *allocate(int64_t bytes) {
 }
 
 void *workspace_allocate_zeroed(size_t size) {
-    if (!allocator.allocate)
+    if (!hooks.allocate)
         return calloc(1, size);
-    void *memory = allocator.allocate(allocator.user, size, _Alignof(max_align_t));
+    void *memory = hooks.allocate(hooks.user, size, _Alignof(max_align_t));
     return memory ? memset(memory, 0, size) : NULL;
 }
 
 void workspace_free(void *memory) {
-    if (memory && allocator.allocate)
-        allocator.release(allocator.user, memory);
+    if (memory && hooks.allocate)
+        hooks.release(hooks.user, memory);
     else
         free(memory);
 }
@@ -106,9 +106,9 @@ void tile_workspace_trim(void) {
                 workspace_free(atomic_exchange(&kept[owner].ways[way], NULL));
 }
 
-void tile_set_allocator(const TileAllocator *chosen) {
+void tile_set_allocator(const TileAllocator *allocator) {
     tile_workspace_trim();
-    allocator = chosen ? *chosen : (TileAllocator){0};
+    hooks = allocator ? *allocator : (TileAllocator){0};
 }
 
 __attribute__((destructor)) static void unload(void) {
