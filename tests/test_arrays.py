@@ -85,6 +85,18 @@ def test_refuses_with_file_operand_and_cause(cause, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["data.npy"]
 
 
+def test_an_endless_file_is_refused_by_its_first_bytes():
+    assert "not an .npy" in tilec("run", "-", "x=/dev/zero", input=identity(), status=2).stderr
+    assert "not a .tso" in tilec("dis", "/dev/zero", status=2).stderr
+
+
+def test_a_member_that_unpacks_past_the_limit(tmp_path):
+    with zipfile.ZipFile(tmp_path / "x.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("x.npy", npy(X))
+        archive.getinfo("x.npy").file_size = 1 << 40
+    assert "[limit]" in tilec("run", "-", "x=x.npz", input=identity(), cwd=tmp_path, status=2).stderr
+
+
 def test_pipe_in_and_out(tmp_path):
     (tmp_path / "k.tile").write_text(identity())
     words = [TILEC, "run", tmp_path / "k.tile", "x=/dev/stdin", "-o", "o=/dev/stdout"]

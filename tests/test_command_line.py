@@ -1,14 +1,18 @@
 """tilec's options, outputs and exit statuses."""
 
 import ctypes
+import fcntl
 import json
 import os
 import re
 import resource
+import select
+import signal
+import subprocess
 
 import numpy as np
 import pytest
-from harness import ROOT, SAMPLES, SANITIZE, command, compile_c, run, tilec
+from harness import ROOT, SAMPLES, SANITIZE, TILEC, command, compile_c, run, tilec
 
 ADD, MATMUL = SAMPLES / "add.tile", SAMPLES / "matmul.tile"
 RAMP = "const ramp = f32(arange(4)); kernel scale(in x: f32[4], out o: f32[4]) { o = x * ramp; }"
@@ -88,6 +92,35 @@ def test_a_failure_leaves_the_earlier_outputs(tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("k.tir", "earlier")]
 
 
+@pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupt_leaves_the_earlier_outputs(interrupt, tmp_path):
+    """The header goes to a pipe that is full, so the command stops with its main output half made."""
+    (tmp_path / "k.tir").write_text("earlier")
+    os.mkfifo(tmp_path / "k.h")
+    reader = os.open(tmp_path / "k.h", os.O_RDONLY | os.O_NONBLOCK)
+    fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, 4096)
+    (tmp_path / "k.tile").write_text("".join(f"kernel k{i}(out o: i32) {{ o = 1; }}" for i in range(2000)))
+    child = subprocess.Popen(
+        [TILEC, "k.tile", "-o", "k.tir", "--header", "k.h"],
+        cwd=tmp_path,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    assert select.select([reader], [], [], 100)[0]
+    child.send_signal(interrupt)
+    assert child.wait() == -interrupt
+    os.close(reader)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["k.h", "k.tile", "k.tir"]
+    assert (tmp_path / "k.tir").read_text() == "earlier"
+
+
+def test_a_full_disk_leaves_the_earlier_results(tmp_path):
+    (tmp_path / "o.npy").write_text("earlier")
+    words = ["run", "-", "-o", "a=o.npy", "-o", "b=/dev/full"]
+    source = "kernel k(out a: i32, out b: i32) { a = 1; b = 2; }"
+    assert "No space left" in tilec(*words, input=source, cwd=tmp_path, status=2).stderr
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("o.npy", "earlier")]
+
+
 def test_the_source_is_never_the_output(tmp_path):
     (tmp_path / "k.tile").write_text(RAMP)
     assert "also an input" in tilec("k.tile", "--emit=ir", "-o", "./k.tile", cwd=tmp_path, status=2).stderr
@@ -158,6 +191,11 @@ def test_bench_counts_the_work():
     assert timing["flops"] == 2 * 256 * 128 * 384 + 256 * 128 * 3
     assert timing["bytes"] == 4 * (256 * 384 + 384 * 128 + 256 * 128)
     assert 0 < timing["fastest"] <= timing["seconds"] <= timing["slowest"]
+
+
+def test_bench_does_not_count_padding():
+    timing = json.loads(tilec("bench", MATMUL, "M=130", "N=20", "K=200", "--json").stdout)
+    assert timing["flops"] == pytest.approx(2 * 130 * 20 * 200, rel=0.01)
 
 
 def test_tune_skips_wrong_and_illegal_candidates():

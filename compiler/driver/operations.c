@@ -35,14 +35,19 @@ static Known known_operand(const Frame *frame, const Op *op, int index) {
     return *known(frame, ir_operand(op, index));
 }
 
+static Known evaluate_size(const Frame *frame, const Size *size) {
+    Known result = {0};
+    Text text = {.arena = frame->arena};
+    size_print(&text, size);
+    result.is_known = extent_evaluate(text_string(&text), frame->func->dims.count, frame->func->dims.items,
+                                      frame->dims, &result.value.i) == EXTENT_OK;
+    return result;
+}
+
 static Known evaluate(const Frame *frame, const Op *op) {
     Known result = {op->opcode == OP_CONSTANT, op->as.constant};
-    if (op->opcode == OP_SIZE) {
-        Text text = {.arena = frame->arena};
-        size_print(&text, op->as.size);
-        result.is_known = extent_evaluate(text_string(&text), frame->func->dims.count,
-                                          frame->func->dims.items, frame->dims, &result.value.i) == EXTENT_OK;
-    }
+    if (op->opcode == OP_SIZE)
+        return evaluate_size(frame, op->as.size);
     if (op->opcode != OP_ELEMENTWISE)
         return result;
     Scalar operands[3];
@@ -54,6 +59,24 @@ static Known evaluate(const Frame *frame, const Op *op) {
     return (Known){true, elementwise_scalar(op->as.elementwise.operation,
                                             ir_operand(op, op->operands.count - 1)->type->dtype,
                                             ir_result(op)->type->dtype, operands)};
+}
+
+// The share of the blocks along a grid's axis that is not padding, for the operand that has least of it.
+static double unpadded_share(const Frame *frame, const Op *op, int axis, double steps) {
+    double share = 0;
+    for (int i = 0; i < op->as.grid->bindings.count; i++) {
+        const Binding *binding = &op->as.grid->bindings.items[i];
+        const Region *map = binding->index_map;
+        for (int at = 0; map && at < map->last->operands.count; at++) {
+            if (binding->block[at].kind != BLOCK_SIZED ||
+                ir_operand(map->last, at) != map->arguments.items[axis])
+                continue;
+            Known extent = evaluate_size(frame, type_extent(frame->arena, ir_grid_source(op, i)->type, at));
+            if (extent.is_known)
+                share = fmax(share, (double)extent.value.i / (steps * (double)binding->block[at].size));
+        }
+    }
+    return share > 0 && share < 1 ? share : 1;
 }
 
 // A `for`, or a grid from `axis` inwards.
@@ -75,7 +98,7 @@ static double count_loop(const Frame *frame, const Op *op, int axis, int64_t sam
             (Known){from.is_known, {.i = from.value.i + pass * step}};
         total += count_loop(frame, op, axis + 1, samples / taken) * passes / (double)taken;
     }
-    return total;
+    return is_for || !taken ? total : total * unpadded_share(frame, op, axis, passes);
 }
 
 static double count_call(const Frame *frame, const Op *op, int64_t samples) {

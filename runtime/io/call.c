@@ -44,7 +44,7 @@ static bool add_input(IoInputs *inputs, const char *word, IoError *error) {
 // Loads every input that names the same file as `first`, since a pipe can be read only once.
 static bool load_file(IoInputs *inputs, Input *first, IoError *error) {
     size_t size = 0;
-    void *bytes = io_read_file(first->value, &size, error);
+    void *bytes = io_read_file(first->value, io_is_array_file, &size, error);
     bool done = bytes || io_fail(error, "operand '%s': %s", first->name, error->text);
     for (Input *input = first; done && input < inputs->items + inputs->count; input++)
         if (strcmp(input->value, first->value) == 0)

@@ -11,12 +11,15 @@
 // Past this, an endless device or pipe is refused rather than read until memory runs out.
 #define LONGEST_STREAM ((size_t)IO_LIMIT_INFLATED)
 
-static void *read_all(FILE *stream, size_t *size) {
+enum { FIRST_BYTES = 4096 };
+
+static void *read_all(FILE *stream, bool (*is_known)(const void *, size_t), size_t *size) {
     struct stat status;
     bool is_regular = fstat(fileno(stream), &status) == 0 && S_ISREG(status.st_mode);
+    size_t expected = is_regular ? (size_t)status.st_size : 0;
     char *data = NULL;
     *size = 0;
-    for (size_t capacity = (is_regular ? (size_t)status.st_size : 0) + 4096;; capacity *= 2) {
+    for (size_t capacity = FIRST_BYTES;; capacity = capacity <= expected ? expected + 1 : 2 * capacity) {
         errno = EFBIG;
         char *grown = is_regular || capacity <= LONGEST_STREAM ? realloc(data, capacity) : NULL;
         if (!grown)
@@ -25,16 +28,17 @@ static void *read_all(FILE *stream, size_t *size) {
         *size += fread(data + *size, 1, capacity - *size, stream);
         if (ferror(stream))
             break;
-        if (*size < capacity)
+        if (*size < capacity || (is_known && !is_known(data, *size)))
             return data;
     }
     free(data);
     return NULL;
 }
 
-void *io_read_file(const char *path, size_t *size, IoError *error) {
+void *io_read_file(const char *path, bool (*is_known)(const void *start, size_t size), size_t *size,
+                   IoError *error) {
     FILE *stream = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
-    void *data = stream ? read_all(stream, size) : NULL;
+    void *data = stream ? read_all(stream, is_known, size) : NULL;
     error->is_limit = false;
     if (!data)
         io_fail(error, "cannot read '%s': %s", path, strerror(errno));

@@ -7,7 +7,9 @@
 #include <stdio.h>
 
 // Reads a file or a pipe, or standard input for "-". The caller frees the result; NULL on failure.
-void *io_read_file(const char *path, size_t *size, IoError *error);
+// If `is_known` is not NULL and rejects the first bytes, no more are read: they are enough to refuse it by.
+void *io_read_file(const char *path, bool (*is_known)(const void *start, size_t size), size_t *size,
+                   IoError *error);
 
 // A file that takes its name only when it is complete. "-", a device or a pipe is written directly.
 typedef struct OutputFile {

@@ -207,10 +207,14 @@ bool io_decode_array(const void *bytes, size_t size, const char *name, HostArray
     return done;
 }
 
+bool io_is_array_file(const void *start, size_t size) {
+    return zip_is_archive(start, size) || (size >= MAGIC_SIZE && memcmp(start, MAGIC, MAGIC_SIZE) == 0);
+}
+
 bool io_read_array(const char *path, const char *name, HostArray *array, IoError *error) {
     *array = (HostArray){0};
     size_t size = 0;
-    void *bytes = io_read_file(path, &size, error);
+    void *bytes = io_read_file(path, io_is_array_file, &size, error);
     if (!bytes)
         return false;
     bool done = io_decode_array(bytes, size, name, array, error);

@@ -12,6 +12,9 @@ bool io_read_array(const char *path, const char *name, HostArray *array, IoError
 // The same from a file's bytes. The error does not name a file.
 bool io_decode_array(const void *bytes, size_t size, const char *name, HostArray *array, IoError *error);
 
+// Whether the bytes begin as either kind of file does.
+bool io_is_array_file(const void *start, size_t size);
+
 // Both save bf16 as float32. A failure to write shows in the stream's error indicator.
 bool io_write_npy(FILE *stream, const HostArray *array, IoError *error);
 bool io_write_npz(FILE *stream, int count, const char *const *names, const HostArray *arrays, IoError *error);

@@ -219,10 +219,14 @@ void *object_encode(Heap *heap, const Object *object, size_t *size) {
     return file;
 }
 
+bool object_has_magic(const void *start, size_t size) {
+    return memcmp(start, MAGIC, size < sizeof MAGIC ? size : sizeof MAGIC) == 0;
+}
+
 static void check_header(Heap *heap, const uint8_t *file, size_t size) {
     if (size == 0)
         refuse(heap, "the object is truncated: it is empty");
-    if (memcmp(file, MAGIC, size < sizeof MAGIC ? size : sizeof MAGIC) != 0)
+    if (!object_has_magic(file, size))
         refuse(heap, "this is not a .tso object: it does not begin with the magic number");
     if (size < HEADER_SIZE)
         refuse(heap, "the object is truncated: it ends inside its header");

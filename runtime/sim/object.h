@@ -142,6 +142,9 @@ struct TileObject {
     Object object;
 };
 
+// Whether the bytes begin, as far as they go, as an object does.
+bool object_has_magic(const void *start, size_t size);
+
 // These three fail through the heap. Decoding checks the container; validating checks what it holds.
 void *object_encode(Heap *heap, const Object *object, size_t *size);
 void object_decode(Heap *heap, const void *bytes, size_t size, Object *object);
