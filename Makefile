@@ -31,13 +31,14 @@ llvm = $(shell $(or $(LLVM_CONFIG),false) $(1) 2>/dev/null)
 LLVM_INCLUDE := $(call llvm,--includedir)
 LLVM_LIBS := $(call llvm,--ldflags --libs --system-libs)
 
-SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+INSTRUMENT := $(strip $(if $(COVERAGE),--coverage) \
+    $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer))
 SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE -DTILEC_VERSION=\"$(VERSION)\" -Icompiler -Iruntime -Iruntime/include \
     -I$(BUILD)/gen -I$(BUILD)/gen/grammar $(addprefix -isystem ,$(LLVM_INCLUDE)) $(CPPFLAGS)
-COMPILE := $(CC) $(SOURCE_FLAGS) -Wall -Wextra $(WERROR) -pthread -fPIC -ffp-contract=off $(SANITIZE_FLAGS) $(CFLAGS)
-LINK := $(CC) -pthread $(SANITIZE_FLAGS) $(CFLAGS) $(LDFLAGS)
+COMPILE := $(CC) $(SOURCE_FLAGS) -Wall -Wextra $(WERROR) -pthread -fPIC -ffp-contract=off $(INSTRUMENT) $(CFLAGS)
+LINK := $(CC) -pthread $(INSTRUMENT) $(CFLAGS) $(LDFLAGS)
 # The simulator's loops are plain C that has to vectorise.
-RUNTIME_CFLAGS ?= $(if $(SANITIZE),,-O3) -fno-math-errno -fno-trapping-math -fno-semantic-interposition \
+RUNTIME_CFLAGS ?= $(if $(INSTRUMENT),,-O3) -fno-math-errno -fno-trapping-math -fno-semantic-interposition \
     -ffunction-sections -fdata-sections
 RUNTIME_LIBS := -lz -lm
 

@@ -14,14 +14,15 @@ TILEC = BUILD / "bin" / "tilec"
 TILESIM = BUILD / "bin" / "tilesim"
 SAMPLES = ROOT / "samples"
 TARGETS = ["cpu", "tpu-sim"]
-SANITIZE = os.environ.get("TILEC_SANITIZE", "")
 # What a program that links this build's libtilert needs.
-C_FLAGS = [f"-fsanitize={SANITIZE}"] if SANITIZE else []
+C_FLAGS = os.environ.get("TILEC_INSTRUMENT", "").split()
+SANITIZE = bool(C_FLAGS)
 
 os.environ["TILEC_VERIFY"] = "1"
 # A sanitizer's finding must not pass for a refused source, whose status is 1.
 os.environ["ASAN_OPTIONS"] = "exitcode=99:allocator_may_return_null=1"
 os.environ["UBSAN_OPTIONS"] = "exitcode=99:print_stacktrace=1"
+os.environ["TSAN_OPTIONS"] = "exitcode=99"
 for name in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CFLAGS"):
     os.environ.pop(name, None)
 

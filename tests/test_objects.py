@@ -5,7 +5,7 @@ import zlib
 
 import numpy as np
 import pytest
-from harness import BUILD, C_FLAGS, ROOT, SAMPLES, TILESIM, command, compile_c, tilec
+from harness import ROOT, SAMPLES, TILESIM, command, compile_c, tilec
 
 STORED = ROOT / "tests/stored/version1.tso"
 ARGUMENTS = ["n=3", "x=ones", "M=9"]
@@ -100,15 +100,3 @@ def test_dis():
 
 def test_the_c_interface(tmp_path):
     command(compile_c(tmp_path / "call", ROOT / "tests/simulator/call.c"), STORED)
-
-
-def test_mutated_objects_stay_in_their_buffers(tmp_path):
-    """Bytes change under a repaired checksum. A stray access ends the program, always so under the sanitizers."""
-    runtime = [path for path in (BUILD / "obj/runtime").glob("*/*.o") if path.name != "tilesim.o"]
-    includes = [f"-I{ROOT}/runtime", f"-I{ROOT}/runtime/include"]
-    program = tmp_path / "mutate"
-    command("cc", *C_FLAGS, *includes, ROOT / "tests/simulator/mutate.c", *runtime, "-lz", "-lm", "-pthread", "-o", program)
-    tilec(ROOT / "tests/simulator/every_instruction.tile", "--target=tpu-sim", "-o", tmp_path / "every.tso")
-    for path in (STORED, tmp_path / "every.tso"):
-        refused, faulted, ran = map(int, command(program, path, 1, 1500).stdout.splitlines()[-1].split())
-        assert min(refused, faulted, ran) > 20

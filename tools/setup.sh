@@ -6,7 +6,13 @@ venv=$1/venv
 tools=$(dirname "$0")
 
 wanted=$(sed 's/#.*//' "$tools/packages.txt")
-[ -n "${LLVM_CONFIG:-$("$tools/find-llvm.sh")}" ] || wanted="$wanted llvm-19-dev"
+# LLVM's own clang builds the fuzzers and the ThreadSanitizer tests.
+llvm_config=${LLVM_CONFIG:-$("$tools/find-llvm.sh")}
+llvm=/usr/lib/llvm-19
+[ -z "$llvm_config" ] || llvm=$("$llvm_config" --prefix)
+case $llvm in
+/usr/lib/llvm-*) wanted="$wanted llvm-${llvm##*-}-dev clang-${llvm##*-} libclang-rt-${llvm##*-}-dev" ;;
+esac
 
 if command -v dpkg-query >/dev/null; then
     set --

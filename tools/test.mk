@@ -1,17 +1,23 @@
 # Testing and linting. T holds extra arguments for pytest: make test T='-k softmax'.
-.PHONY: test test-sanitized golden lint format demo help
+.PHONY: test test-sanitized coverage golden lint format demo help
 
 PYTHON ?= $(firstword $(wildcard $(BUILD)/venv/bin/python) python3)
-PYTEST = TILEC_BUILD='$(abspath $(BUILD))' TILEC_SANITIZE='$(SANITIZE)' $(PYTHON) -m pytest -q -n 2
+PYTEST = TILEC_BUILD='$(abspath $(BUILD))' TILEC_INSTRUMENT='$(INSTRUMENT)' TILEC_LLVM_BIN='$(call llvm,--bindir)' \
+    $(PYTHON) -m pytest -q -n 2 --dist=loadgroup
 C_FILES := $(wildcard compiler/*/*.[ch] runtime/*/*.[ch] samples/*/*.[ch] tests/*/*.[ch])
 TYPED_PYTHON := $(wildcard runtime/python/tilec tools/*.py)
 TIDIED := $(patsubst %,$(BUILD)/tidy/%.ok,$(wildcard compiler/*/*.c runtime/*/*.c))
 
-test: all
+test: all replayers
 	$(PYTEST) $(T)
 
 test-sanitized:
 	$(MAKE) test BUILD='$(BUILD)/sanitized' SANITIZE=address,undefined CFLAGS='-O1 -g1' PYTHON='$(PYTHON)'
+
+coverage:
+	rm -f $(BUILD)/coverage/obj/*/*/*.gcda
+	$(MAKE) test BUILD='$(BUILD)/coverage' COVERAGE=1 CFLAGS=-O0 PYTHON='$(PYTHON)'
+	$(PYTHON) tools/sum-coverage.py $(BUILD)/coverage 90
 
 golden: all
 	TILEC_REFRESH=1 $(PYTEST) tests/test_golden.py
@@ -39,6 +45,8 @@ help:
 	@echo 'make setup           install what the build and the tests need'
 	@echo 'make demo            run and time a matrix product'
 	@echo 'make test            run the tests; test-sanitized runs them under ASan and UBSan'
+	@echo 'make coverage        count the lines that the tests run'
+	@echo 'make fuzz            fuzz each reader for FUZZ_SECONDS, and compare FUZZ_KERNELS random kernels'
 	@echo 'make golden          refresh tests/golden'
 	@echo 'make lint, format    check the sources, or lay them out'
 	@echo 'make install         also uninstall; both take PREFIX and DESTDIR'

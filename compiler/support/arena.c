@@ -6,7 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+// Under AddressSanitizer each allocation has a chunk to itself, so that an overrun shows.
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+enum { CHUNK_BYTES = 0 };
+#else
 enum { CHUNK_BYTES = 256 * 1024 };
+#endif
 
 typedef struct ArenaChunk {
     struct ArenaChunk *next;
@@ -26,9 +34,10 @@ static char *add_chunk(Arena *arena, size_t size) {
 }
 
 void *arena_alloc(Arena *arena, size_t size) {
-    size = (size + (size == 0) + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    size += size == 0;
     if (size > CHUNK_BYTES / 4)
         return add_chunk(arena, size);
+    size = (size + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
     if (!arena->next || size > (size_t)(arena->end - arena->next)) {
         arena->next = add_chunk(arena, CHUNK_BYTES);
         arena->end = arena->next + CHUNK_BYTES;

@@ -1,0 +1,125 @@
+// Compiles sources that may hold anything, and holds each stage to its promise: the IR verifies after every
+// pass and survives its text form, LLVM accepts the CPU's code, and the simulator accepts the TPU's.
+#include "cpu/cpu.h"
+#include "cpu/header.h"
+#include "front/front.h"
+#include "fuzz.h"
+#include "ir/parse.h"
+#include "ir/print.h"
+#include "ir/verify.h"
+#include "passes/passes.h"
+#include "tilert.h"
+#include "tpu/tpu.h"
+
+#include <stdlib.h>
+
+typedef struct Trial {
+    Language language;
+    const uint8_t *data;
+    size_t size;
+    Arena arena;
+    bool optimizes;
+} Trial;
+
+static void require(bool holds, Context *context, const char *promise) {
+    if (holds)
+        return;
+    diag_flush(&context->diagnostics, stderr);
+    fprintf(stderr, "broken promise: %s\n", promise);
+    abort();
+}
+
+// Whether the source is still accepted. Its diagnostics are printed, to nowhere.
+static bool goes_on(Context *context) {
+    static FILE *sink;
+    if (!sink)
+        sink = fopen("/dev/null", "w");
+    Diagnostics *diagnostics = &context->diagnostics;
+    for (int i = 0; i < diagnostics->pending.count; i++)
+        require(strcmp(diagnostics->pending.items[i]->code, "internal") != 0, context, "no internal error");
+    diag_flush(diagnostics, sink);
+    return diagnostics->error_count == 0;
+}
+
+static Module *parse(Trial *trial) {
+    Context *context = context_new(&trial->arena);
+    context->diagnostics.json = trial->size % 2;
+    const SourceFile *file = source_from_text(&trial->arena, "input", (const char *)trial->data, trial->size);
+    Module *module = NULL;
+    if (trial->language == LANGUAGE_TIR) {
+        module = ir_parse(context, file);
+    } else {
+        FrontOptions options = {0};
+        VEC_PUSH(&trial->arena, &options.import_folders, ".");
+        const Syntax *syntax = front_parse(context, file, &options);
+        if (syntax) {
+            front_print_syntax(&(Text){.arena = &trial->arena}, syntax);
+            module = front_compile(context, syntax, &options).module;
+        }
+    }
+    require(module || context->diagnostics.error_count, context, "a refusal has its error");
+    return goes_on(context) ? module : NULL;
+}
+
+static void check_text_form(Trial *trial, const Module *module) {
+    Text first = {.arena = &trial->arena}, second = {.arena = &trial->arena};
+    ir_print(&first, module);
+    Context *context = context_new(&trial->arena);
+    Module *again = ir_parse(context, source_from_text(&trial->arena, "printed", first.data, first.length));
+    require(again, context, "printed IR parses");
+    ir_print(&second, again);
+    require(strcmp(text_string(&first), text_string(&second)) == 0, context, "printed IR prints the same");
+}
+
+static Module *lower(Trial *trial, const TpuOptions *tpu) {
+    Module *module = parse(trial);
+    if (!module)
+        return NULL;
+    require(ir_verify(module), module->context, "the front end's IR verifies");
+    int count = 0;
+    const Pass *passes = pass_list(&count);
+    for (const Pass *pass = passes; pass < passes + count; pass++) {
+        if (pass->optimizes && !trial->optimizes)
+            continue;
+        pass->run(module, &(PassOptions){.tpu = tpu});
+        if (!goes_on(module->context))
+            return NULL;
+        require(ir_verify(module), module->context, pass->name);
+    }
+    return module;
+}
+
+static void compile_for_tpu(Trial *trial) {
+    TpuOptions options = {.relax_layout = true};
+    Module *module = lower(trial, &options);
+    if (!module)
+        return;
+    check_text_form(trial, module);
+    Text object = {.arena = &trial->arena};
+    tpu_compile(module, &options, &object);
+    if (goes_on(module->context))
+        require(fuzz_object(object.data, object.length) != OUTCOME_REFUSED, module->context,
+                tile_last_error());
+}
+
+// Machine code takes most of the time, so few inputs go that far.
+static bool compile_for_cpu(Trial *trial) {
+    Module *module = lower(trial, NULL);
+    if (!module)
+        return false;
+    CpuOptions options = {.optimization = trial->optimizes ? 2 : 0, .packed_calls = true};
+    Text out = {.arena = &trial->arena};
+    if (header_check_symbols(module, &options)) {
+        header_print(&out, module, &options);
+        cpu_compile(module, &options, trial->size % 16 == 1 ? CPU_FORMAT_OBJECT : CPU_FORMAT_BITCODE, &out);
+    }
+    goes_on(module->context);
+    return true;
+}
+
+void fuzz_source(Language language, const uint8_t *data, size_t size) {
+    Trial trial = {language, data, size, .optimizes = size % 3 != 0};
+    if (compile_for_cpu(&trial))
+        compile_for_tpu(&trial);
+    arena_free(&trial.arena);
+}
