@@ -120,7 +120,7 @@ def multiply_adds(name, lanes, group, extend_left):
     [("x86-64-v4", "vpmaddwd.*zmm"), ("znver4", "vpdpbusd.*zmm"), ("alderlake", "vpdpbusd.*ymm")],
 )
 def test_newer_levels_with_their_instructions_spelt_out(cpu, instruction, tmp_path):
-    """QEMU has no AVX-512 or VNNI, so their loop nests are compiled for a processor that is here."""
+    """QEMU has no AVX-512 or VNNI, so their loop nests are compiled for AVX2."""
     source, header = FOLDER / "kernels.tile", tmp_path / "kernels.h"
     assert re.search(instruction, tilec(source, f"--cpu={cpu}", "--emit=asm").stdout)
     text = tilec(source, f"--cpu={cpu}", "--emit=llvm", "--header", header).stdout
@@ -135,11 +135,10 @@ def test_newer_levels_with_their_instructions_spelt_out(cpu, instruction, tmp_pa
     tools = command(command(ROOT / "tools" / "find-llvm.sh").stdout.strip(), "--bindir").stdout.strip()
     command(
         shutil.which("llc", path=tools),
-        "-O1",
-        "-filetype=obj",
+        "-O1", "-mcpu=x86-64-v3", "-filetype=obj",
         tmp_path / "kernels.ll",
         "-o",
         tmp_path / "kernels.o",
     )
     link("cc", tmp_path, tmp_path / "kernels.o")
-    check(tmp_path)
+    check(tmp_path, "qemu-x86_64", "-cpu", "Haswell")

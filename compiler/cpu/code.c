@@ -20,6 +20,11 @@ LLVMTypeRef code_element_type(Code code) {
     return code_lanes(code) ? LLVMGetElementType(LLVMTypeOf(code)) : LLVMTypeOf(code);
 }
 
+static int element_bits(const Emitter *e, Code code) {
+    LLVMTypeRef element = code_element_type(code);
+    return element == e->f32 ? 32 : element == e->f64 ? 64 : (int)LLVMGetIntTypeWidth(element);
+}
+
 static Code integer(LLVMTypeRef type, int64_t value) {
     unsigned bits = LLVMGetIntTypeWidth(type);
     return LLVMConstInt(type, bits < 64 ? (uint64_t)value & ((UINT64_C(1) << bits) - 1) : (uint64_t)value,
@@ -208,8 +213,7 @@ static void interleave(Emitter *e, Code *low, Code *high, Code a, Code b, int ru
 
 // First the squares that fit in 16 bytes, where shuffles are cheap; then those squares change places.
 void code_transpose(Emitter *e, Code *rows, int count) {
-    LLVMTypeRef element = code_element_type(rows[0]);
-    int bits = element == e->f32 ? 32 : element == e->f64 ? 64 : (int)LLVMGetIntTypeWidth(element);
+    int bits = element_bits(e, rows[0]);
     int group = 128 / bits < count ? 128 / bits : count;
     for (int round = 1; round < group; round *= 2) {
         Code before[MAX_LANES];
@@ -240,11 +244,32 @@ void code_annotate(Emitter *e, Code instruction, const char *kind, int count, LL
 }
 
 Code code_opaque(Emitter *e, Code vector) {
-    LLVMTypeRef type = LLVMTypeOf(vector), signature = LLVMFunctionType(type, &type, 1, false);
-    const char *constraints = e->target->is_x86 ? "=v,0" : "=w,0";
-    Code nothing = LLVMGetInlineAsm(signature, "", 0, constraints, strlen(constraints), false, false,
+    enum { MOST_REGISTERS = 8 };
+    int lanes = native_lanes(e, element_bits(e, vector) / 8), count = code_lanes(vector) / lanes;
+    if (count < 1 || count > MOST_REGISTERS)
+        return vector;
+    Code parts[MOST_REGISTERS];
+    LLVMTypeRef types[MOST_REGISTERS];
+    Text constraints = {.arena = e->arena};
+    for (int i = 0; i < count; i++) {
+        parts[i] = code_slice(e, vector, i * lanes, 1, lanes);
+        types[i] = LLVMTypeOf(parts[i]);
+        text_add(&constraints, e->target->is_x86 ? "=v," : "=w,");
+    }
+    for (int i = 0; i < count; i++)
+        text_format(&constraints, i ? ",%d" : "%d", i);
+    LLVMTypeRef result =
+        count > 1 ? LLVMStructTypeInContext(e->llvm, types, (unsigned)count, false) : types[0];
+    LLVMTypeRef signature = LLVMFunctionType(result, types, (unsigned)count, false);
+    Code nothing = LLVMGetInlineAsm(signature, "", 0, constraints.data, constraints.length, false, false,
                                     LLVMInlineAsmDialectATT, false);
-    return LLVMBuildCall2(e->builder, signature, nothing, &vector, 1, "");
+    Code all = LLVMBuildCall2(e->builder, signature, nothing, parts, (unsigned)count, "");
+    for (int i = 0; i < count; i++)
+        parts[i] = count > 1 ? LLVMBuildExtractValue(e->builder, all, (unsigned)i, "") : all;
+    for (; count > 1; count /= 2)
+        for (int i = 0; i < count; i += 2)
+            parts[i / 2] = code_concat(e, parts[i], parts[i + 1]);
+    return parts[0];
 }
 
 Code code_overloaded_intrinsic(Emitter *e, const char *name, int type_count, LLVMTypeRef *types, int count,

@@ -105,7 +105,7 @@ Code code_any(Emitter *e, Code mask);
 Code code_intrinsic(Emitter *e, const char *name, int count, Code *arguments);
 Code code_overloaded_intrinsic(Emitter *e, const char *name, int type_count, LLVMTypeRef *types, int count,
                                Code *arguments);
-// The same vector register, of which LLVM then knows nothing.
+// The same vector, in registers, of which LLVM then knows nothing.
 Code code_opaque(Emitter *e, Code vector);
 void code_annotate(Emitter *e, Code instruction, const char *kind, int count, LLVMMetadataRef *items);
 Code code_call(Emitter *e, Code function, int count, Code *arguments);

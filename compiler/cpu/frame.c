@@ -22,6 +22,11 @@ static void describe_target(Emitter *e, Code function) {
     add_attribute(e, function, "uwtable", 2);
     if (!e->target)
         return;
+    // LLVM would otherwise spill vectors to slots that straddle cache lines, which stalls each reload.
+    if (e->target->vector_bytes > 16) {
+        add_attribute(e, function, "alignstack", (uint64_t)e->target->vector_bytes);
+        LLVMAddTargetDependentFunctionAttr(function, "stackrealign", "");
+    }
     const char *width = arena_format(e->arena, "%d", 8 * e->target->vector_bytes);
     LLVMAddTargetDependentFunctionAttr(function, "target-cpu", e->target->cpu);
     LLVMAddTargetDependentFunctionAttr(function, "tune-cpu", e->target->tune);

@@ -61,10 +61,16 @@ static Code at_least(Emitter *e, Code x, double limit) {
     return emit_float_extremum(e, true, code_real_like(x, limit), x);
 }
 
+// Short of registers, LLVM would finish one register's chain of steps before it starts the next's, and the
+// processor would wait on each step. So a vector of several registers is made to go in lockstep.
 static Code polynomial(Emitter *e, Code x, const double *terms, int count) {
+    bool in_lockstep =
+        e->target->registers <= 16 && code_lanes(x) > native_lanes(e, format_of(e, x).is_single ? 4 : 8);
     Code sum = code_real_like(x, terms[count - 1]);
-    for (int i = count - 2; i >= 0; i--)
+    for (int i = count - 2; i >= 0; i--) {
         sum = code_fma(e, sum, x, code_real_like(x, terms[i]));
+        sum = in_lockstep ? code_opaque(e, sum) : sum;
+    }
     return sum;
 }
 
