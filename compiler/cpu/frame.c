@@ -116,11 +116,11 @@ static Code acquire(Emitter *e, Code bytes, Code variable) {
 }
 
 static Code acquired_variable(Emitter *e, int last_use) {
-    Code variable = frame_variable(e, e->pointer);
-    LLVMBasicBlockRef current = frame_visit(e, e->frame->entry, NULL);
+    Code variable = frame_variable_in(e, e->frame->owner, e->pointer);
+    LLVMBasicBlockRef current = frame_visit(e, e->frame->owner->entry, NULL);
     code_store(e, LLVMConstNull(e->pointer), variable);
     frame_visit(e, current, NULL);
-    VEC_PUSH(e->arena, &e->frame->acquired, (Allocation){.pointer = variable, .last_use = last_use});
+    VEC_PUSH(e->arena, &e->frame->owner->acquired, (Allocation){.pointer = variable, .last_use = last_use});
     return variable;
 }
 
@@ -173,7 +173,7 @@ void frame_end(Emitter *e) {
 
 static const char *inner_name(const Emitter *e, const char *kind) {
     size_t length = 0;
-    return arena_format(e->arena, "%s.%s", LLVMGetValueName2(e->frame->function, &length), kind);
+    return arena_format(e->arena, "%s.%s", LLVMGetValueName2(e->frame->owner->function, &length), kind);
 }
 
 Code frame_begin_task(Emitter *e, const char *kind, Span span) {
@@ -222,13 +222,13 @@ Task frame_end_task(Emitter *e) {
 }
 
 void frame_begin_part(Emitter *e, Span span) {
-    frame_begin(e, inner_name(e, "nest"), 1, &e->pointer, span);
-    e->frame->owner = e->frame->outer;
+    frame_begin(e, inner_name(e, "part"), 1, &e->pointer, span);
+    e->frame->owner = e->frame->outer->owner;
 }
 
 void frame_end_part(Emitter *e) {
     Task task = frame_end_task(e);
-    code_call(e, task.function, 1, &task.environment);
+    frame_return_if_failed(e, code_call(e, task.function, 1, &task.environment));
 }
 
 void frame_return(Emitter *e, Code status) {
@@ -305,7 +305,7 @@ static Code allocate_slot(Emitter *e, int64_t bytes) {
 
 Code frame_allocate(Emitter *e, int64_t bytes, int last_use) {
     Frame *frame = e->frame->owner;
-    if (bytes <= REGISTER_BUFFER_BYTES && frame->stack_bytes < STACK_BUFFER_BYTES)
+    if (bytes <= REGISTER_BUFFER_BYTES && frame == e->frame && frame->stack_bytes < STACK_BUFFER_BYTES)
         return allocate_slot(e, bytes);
     int position = e->op ? survey_position(e->plan->survey, e->op) : 0, count = 0, at = 0;
     for (int i = 0; i < frame->live.count; i++)
@@ -334,18 +334,18 @@ Code frame_acquire(Emitter *e, Code bytes, int last_use) {
 }
 
 void frame_release_after(Emitter *e, int position) {
-    for (int i = 0; i < e->frame->acquired.count; i++)
-        if (e->frame->acquired.items[i].last_use == position)
-            release(e, e->frame->acquired.items[i].pointer);
+    for (int i = 0; i < e->frame->owner->acquired.count; i++)
+        if (e->frame->owner->acquired.items[i].last_use == position)
+            release(e, e->frame->owner->acquired.items[i].pointer);
 }
 
 void frame_open_loop(Emitter *e, const Value *index, int64_t trips) {
     OpenLoop loop = {index, trips, flow_new_block(e, "pass")};
     flow_continue_in(e, loop.start);
     flow_continue_in(e, flow_new_block(e, "body"));
-    VEC_PUSH(e->arena, &e->frame->loops, loop);
+    VEC_PUSH(e->arena, &e->frame->owner->loops, loop);
 }
 
 void frame_close_loop(Emitter *e) {
-    e->frame->loops.count--;
+    e->frame->owner->loops.count--;
 }

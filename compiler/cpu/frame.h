@@ -28,19 +28,21 @@ typedef struct OpenLoop {
 
 typedef struct Frame {
     struct Frame *outer;
-    struct Frame *owner;      // of its workspace and its loops: itself, unless it is a part
+
     LLVMBasicBlockRef resume; // where the outer function goes on
     Code function, status, words;
     LLVMBasicBlockRef entry, start, exit;
     LLVMMetadataRef debug_scope, debug_position;
+    const struct Prefetch *prefetch; // the latest
 
+    struct Frame *owner; // itself, unless it is a part: the rest is only kept there
     Code areas[AREA_COUNT];
     int64_t area_bytes[AREA_COUNT], stack_bytes;
     VEC(Allocation) live;     // in AREA_SHARED, by offset
     VEC(Allocation) acquired; // at run time
 
     VEC(OpenLoop) loops;
-    const struct Prefetch *prefetch; // the latest
+
     bool is_task;
     Code core;              // the runtime's handle, in a mesh of several cores
     Values core_semaphores; // to check when every core is done
@@ -64,8 +66,7 @@ typedef struct Task {
 Code frame_begin_task(Emitter *e, const char *kind, Span span);
 Task frame_end_task(Emitter *e);
 
-// What is emitted between the two goes to a function of its own, and is called. It defines no value for
-// later.
+// What is emitted between the two goes to a function of its own, which is called. Its values end with it.
 void frame_begin_part(Emitter *e, Span span);
 void frame_end_part(Emitter *e);
 

@@ -63,7 +63,7 @@ static bool is_inside(const Value *value, const Op *op) {
 // made for it, and the steps of a pipeline often take turns with a scratch of the kernel's.
 static bool is_shareable(const Emitter *e, const Op *grid) {
     const Survey *survey = e->plan->survey;
-    if (!grid->as.grid->parallel_count || e->frame->is_task)
+    if (!grid->as.grid->parallel_count || e->frame->owner->is_task)
         return false;
     for (int at = survey_position(survey, grid) + 1; at <= survey_end(survey, grid); at++) {
         const Op *op = survey->ops.items[at];

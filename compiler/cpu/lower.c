@@ -128,8 +128,8 @@ Plan *lower_function(Arena *arena, Func *func, bool optimize) {
         plan->nest_count += is_nest;
         if (optimize && is_nest)
             find_tee(arena, plan, op);
-        if (!runs_in_place(op))
-            find_last_use(arena, plan, ir_result(op), at);
+        for (int i = 0; i < op->results.count; i++)
+            find_last_use(arena, plan, op->results.items[i], at);
     }
     if (optimize)
         lower_find_demands(arena, plan);

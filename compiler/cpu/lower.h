@@ -27,7 +27,7 @@ typedef struct Plan {
     Map row_loops; // the `for` ops that fuse_rows made
     Map tees;      // a reduction's op -> the store that fills its operand as it goes
     Map deferred;  // that store -> the op where it runs
-    Map last_uses; // ref -> int: the position after which its memory is free
+    Map last_uses; // value -> int: the position of the last op that needs it, or a recipe or view of it
     Map demands;   // value -> Demand
     int nest_count;
 } Plan;

@@ -174,6 +174,9 @@ static void emit_while(Emitter *e, const Op *op) {
     write_variables(e, variables, count, &op->operands);
     LLVMBasicBlockRef top = flow_new_block(e, "while");
     flow_continue_in(e, top);
+    if (e->frame->owner->core) // it may be waiting for a core that has faulted
+        frame_return_if_failed(e,
+                               code_call_named(e, "tile_rt_poll", e->i64, CODE_LIST(e->frame->owner->core)));
     read_variables(e, variables, count, &test->arguments);
     emit_region(e, test);
     LLVMBasicBlockRef after = flow_if(e, scalar_of(e, ir_operand(test->last, 0)));
@@ -188,7 +191,7 @@ static void emit_while(Emitter *e, const Op *op) {
 static void emit_store_op(Emitter *e, const Op *op) {
     if (map_get(&e->plan->deferred, op) || type_count(ir_operand(op, 1)->type) == 0)
         return;
-    // LLVM's time grows faster than a function does, so a long one is cut up. Equal parts then merge.
+    // Where there are many nests each is a function, so that LLVM compiles equal ones once.
     bool is_part = e->plan->nest_count > MOST_INLINE_NESTS && type_count(ir_operand(op, 1)->type) > 1;
     Store store = store_to_ref(e, ir_operand(op, 0), ir_operand(op, 1));
     store.mask = ir_mask(op);
@@ -270,14 +273,18 @@ static void emit_op(Emitter *e, const Op *op) {
     }
 }
 
-void emit_region(Emitter *e, const Region *region) {
-    const Op *outer = e->op;
-    IR_FOR_EACH_OP (op, region) {
+void emit_ops(Emitter *e, const Op *first, const Op *end) {
+    for (const Op *op = first; op != end; op = op->next) {
         e->op = op;
         frame_set_position(e, op->span);
         emit_op(e, op);
         frame_release_after(e, survey_end(e->plan->survey, op));
     }
+}
+
+void emit_region(Emitter *e, const Region *region) {
+    const Op *outer = e->op;
+    emit_ops_in_parts(e, region);
     IR_FOR_EACH_OP (op, region)
         if (op->opcode == OP_SCRATCH && scratch_is_used(e, ir_result(op)))
             emit_end_of_scope(e, ir_result(op), region);

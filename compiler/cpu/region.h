@@ -6,6 +6,7 @@
 
 // region.c. Emits all but the yield.
 void emit_region(Emitter *e, const Region *region);
+void emit_ops(Emitter *e, const Op *first, const Op *end);
 Code emit_scalar(Emitter *e, const Op *op);
 // Gives a scratch ref memory until the op at `last_use`.
 void emit_scratch(Emitter *e, const Value *ref, Span span, int last_use);
@@ -13,6 +14,9 @@ void emit_scratch(Emitter *e, const Value *ref, Span span, int last_use);
 bool scratch_is_used(const Emitter *e, const Value *ref);
 // A ref's bytes, after a check that its extents are in range.
 Code emit_checked_bytes(Emitter *e, const Value *ref, Span span);
+
+// part.c. Emits all but the yield, as several functions if there are many.
+void emit_ops_in_parts(Emitter *e, const Region *region);
 
 // function.c. Calls a kernel or program for the current target, and returns its status. `arguments` has a
 // Code or a Memory for each operand but scratch.

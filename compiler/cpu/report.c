@@ -3,6 +3,7 @@
 
 #include "cpu/arithmetic.h"
 #include "cpu/calls.h"
+#include "cpu/error.h"
 #include "cpu/evaluate.h"
 #include "ir/fault.h"
 
@@ -72,19 +73,6 @@ static Hole *holes_of(Emitter *e, int count, Value *const *values) {
     return holes;
 }
 
-static int status_of(const char *code) {
-    static const char *const CODES[] = {[TILE_ERROR_SHAPE] = "shape",
-                                        [TILE_ERROR_ALIAS] = "alias",
-                                        [TILE_ERROR_BOUNDS] = "bounds",
-                                        [TILE_ERROR_DEADLOCK] = "deadlock",
-                                        [TILE_ERROR_SEMAPHORE_LEAK] = "semaphore-leak",
-                                        [TILE_ERROR_ARGUMENT] = "unsupported"};
-    for (int status = 0; status < COUNT_OF(CODES); status++)
-        if (CODES[status] && strcmp(CODES[status], code) == 0)
-            return status;
-    return TILE_ERROR_ASSERT;
-}
-
 static void fault(Emitter *e, Code position, Code excerpt, const Region *region, Message message, int count,
                   const Hole *holes) {
     Report report = {.emitter = e, .format.arena = e->arena};
@@ -97,10 +85,11 @@ static void fault(Emitter *e, Code position, Code excerpt, const Region *region,
     if (*step)
         add_message(&report, arena_format(e->arena, "note: at grid step %s", step), indices.count,
                     holes_of(e, indices.count, indices.items));
-    frame_return(e, code_call_named(e, "tile_rt_fault", e->i64,
-                                    CODE_LIST(code_i64(e, status_of(message.code)),
-                                              code_string(e, text_string(&report.format)),
-                                              frame_words(e, report.words.count, report.words.items))));
+    int status = fault_status(message.code) ? fault_status(message.code) : TILE_ERROR_ARGUMENT;
+    frame_return(e,
+                 code_call_named(e, "tile_rt_fault", e->i64,
+                                 CODE_LIST(code_i64(e, status), code_string(e, text_string(&report.format)),
+                                           frame_words(e, report.words.count, report.words.items))));
 }
 
 void report_fault_if(Emitter *e, Code failed, Span span, const Region *region, Message message, int count,

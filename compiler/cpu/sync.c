@@ -77,7 +77,7 @@ static void emit_copy_count(Emitter *e, const Op *op) {
 
 static void emit_signal_or_wait(Emitter *e, const Op *op) {
     const Value *ref = ir_operand(op, 0);
-    Code core = e->frame->core, semaphore = memory_of_ref(e, ref)->base;
+    Code core = e->frame->owner->core, semaphore = memory_of_ref(e, ref)->base;
     Code count = code_resize(e, scalar_of(e, ir_operand(op, 1)), e->i64, true);
     if (!core && op->opcode == OP_SIGNAL) {
         add_to(e, op, semaphore, count);
@@ -85,7 +85,7 @@ static void emit_signal_or_wait(Emitter *e, const Op *op) {
         take_from(e, op, ref, count);
     } else if (op->opcode == OP_SIGNAL) {
         Code target = op->operands.count > 2 ? code_resize(e, scalar_of(e, ir_operand(op, 2)), e->i64, true)
-                                             : LLVMGetParam(e->frame->function, 3);
+                                             : LLVMGetParam(e->frame->owner->function, 3);
         code_call_named(e, "tile_rt_signal", NULL,
                         CODE_LIST(core, semaphore, count, target, report_site(e, op->span, NULL)));
     } else {
@@ -100,9 +100,10 @@ void emit_synchronization(Emitter *e, const Op *op) {
         emit_copy_count(e, op);
     else if (op->opcode != OP_BARRIER)
         emit_signal_or_wait(e, op);
-    else if (e->frame->core)
-        frame_return_if_failed(e, code_call_named(e, "tile_rt_barrier", e->i64,
-                                                  CODE_LIST(e->frame->core, report_site(e, op->span, NULL))));
+    else if (e->frame->owner->core)
+        frame_return_if_failed(
+            e, code_call_named(e, "tile_rt_barrier", e->i64,
+                               CODE_LIST(e->frame->owner->core, report_site(e, op->span, NULL))));
 }
 
 static void check_semaphores(Emitter *e, const Value *ref, const Region *region) {
@@ -121,14 +122,14 @@ static void check_semaphores(Emitter *e, const Value *ref, const Region *region)
 }
 
 void emit_end_of_scope(Emitter *e, const Value *ref, const Region *region) {
-    if (ref->type->dtype == DTYPE_SEM && e->frame->core)
-        VEC_PUSH(e->arena, &e->frame->core_semaphores, (Value *)ref);
+    if (ref->type->dtype == DTYPE_SEM && e->frame->owner->core)
+        VEC_PUSH(e->arena, &e->frame->owner->core_semaphores, (Value *)ref);
     else if (dtype_is_semaphore(ref->type->dtype))
         check_semaphores(e, ref, region);
 }
 
 void emit_end_of_core(Emitter *e, const Region *body) {
-    frame_return_if_failed(e, code_call_named(e, "tile_rt_finish", e->i64, CODE_LIST(e->frame->core)));
-    for (int i = 0; i < e->frame->core_semaphores.count; i++)
-        check_semaphores(e, e->frame->core_semaphores.items[i], body);
+    frame_return_if_failed(e, code_call_named(e, "tile_rt_finish", e->i64, CODE_LIST(e->frame->owner->core)));
+    for (int i = 0; i < e->frame->owner->core_semaphores.count; i++)
+        check_semaphores(e, e->frame->owner->core_semaphores.items[i], body);
 }

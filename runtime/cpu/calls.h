@@ -72,6 +72,8 @@ void tile_rt_signal(void *worker, TileSemaphore *semaphore, int64_t count, int64
 // These return a status, which the core must return if it is not 0.
 int64_t tile_rt_wait(void *worker, TileSemaphore *semaphore, int64_t count, const TileSite *site);
 int64_t tile_rt_barrier(void *worker, const TileSite *site);
+// Only asks whether another core has failed.
+int64_t tile_rt_poll(void *worker);
 // Waits until every core has run its body, so that no signal is still to come.
 int64_t tile_rt_finish(void *worker);
 
@@ -112,7 +114,8 @@ void tile_rt_sort(int64_t dtype, int64_t count, const void *values, int64_t stri
     X(tile_rt_features)                                                                                      \
     X(tile_rt_is_too_large_to_cache)                                                                         \
     X(tile_rt_parallel)                                                                                      \
-    X(tile_rt_next) X(tile_rt_mesh) X(tile_rt_signal) X(tile_rt_wait) X(tile_rt_barrier) X(tile_rt_finish)   \
+    X(tile_rt_next)                                                                                          \
+    X(tile_rt_mesh) X(tile_rt_signal) X(tile_rt_wait) X(tile_rt_barrier) X(tile_rt_poll) X(tile_rt_finish)   \
         X(tile_rt_move_window) X(tile_rt_sort)
 
 #endif

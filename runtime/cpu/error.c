@@ -52,3 +52,25 @@ int64_t tile_rt_fault(int64_t status, const char *format, const int64_t *values)
     tile_error_append("%s", format);
     return status;
 }
+
+int fault_status(const char *code) {
+    static const struct {
+        const char *code;
+        int status;
+    } CODES[] = {
+        {"shape", TILE_ERROR_SHAPE},
+        {"alias", TILE_ERROR_ALIAS},
+        {"bounds", TILE_ERROR_BOUNDS},
+        {"assert", TILE_ERROR_ASSERT},
+        {"deadlock", TILE_ERROR_DEADLOCK},
+        {"semaphore-leak", TILE_ERROR_SEMAPHORE_LEAK},
+        {"uninitialized", TILE_ERROR_UNINITIALIZED},
+        {"race", TILE_ERROR_RACE},
+        {"vmem-limit", TILE_ERROR_VMEM_LIMIT},
+        {"smem-limit", TILE_ERROR_SMEM_LIMIT},
+    };
+    for (size_t i = 0; i < sizeof CODES / sizeof CODES[0]; i++)
+        if (strcmp(CODES[i].code, code) == 0)
+            return CODES[i].status;
+    return TILE_OK;
+}

@@ -8,4 +8,7 @@ enum { ERROR_TEXT_BYTES = 4096 };
 void tile_error_set(const char *text);
 void tile_error_append(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+// The TILE_ERROR of a fault's code; TILE_OK if there is no such code.
+int fault_status(const char *code);
+
 #endif

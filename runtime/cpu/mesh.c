@@ -29,7 +29,7 @@ typedef struct Mesh {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     int64_t barriers_passed, at_barrier, finished;
-    int64_t status; // of the first fault
+    _Atomic int64_t status; // of the first fault
     char error[ERROR_TEXT_BYTES];
     Core cores[];
 } Mesh;
@@ -137,6 +137,10 @@ int64_t tile_rt_barrier(void *worker, const TileSite *site) {
     int64_t status = block(core, CORE_AT_BARRIER, site, number);
     pthread_mutex_unlock(&mesh->mutex);
     return status;
+}
+
+int64_t tile_rt_poll(void *worker) {
+    return ((const Core *)worker)->mesh->status ? STOPPED : TILE_OK;
 }
 
 int64_t tile_rt_finish(void *worker) {

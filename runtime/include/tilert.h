@@ -12,7 +12,7 @@ extern "C" {
 /* What an entry point returns. The numbers never change. */
 enum {
     TILE_OK = 0,
-    TILE_ERROR_ARGUMENT = 1, /* a null array */
+    TILE_ERROR_ARGUMENT = 1, /* a null array, or a processor that the object has no code for */
     TILE_ERROR_SHAPE = 2,    /* a negative, overflowing or mismatched size */
     TILE_ERROR_ALIAS = 3,    /* a written array overlaps another */
     TILE_ERROR_BOUNDS = 4,

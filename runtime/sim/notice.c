@@ -1,4 +1,5 @@
 // The instructions that carry a message of the compiler's: checks, which may be put off, and print.
+#include "cpu/error.h"
 #include "io/print.h"
 #include "sim/view.h"
 

@@ -153,8 +153,6 @@ void object_validate(Heap *heap, const Object *object);
 const char *memory_name(Memory memory);
 const char *buffer_kind_name(BufferKind kind);
 const char *parameter_role_name(IoRole role);
-// The TILE_ERROR of a fault's code; TILE_OK if there is no such code.
-int fault_status(const char *code);
 
 static inline int64_t entry_constant(const Entry *entry, Register constant) {
     return entry->constants[~constant];

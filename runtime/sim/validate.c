@@ -1,6 +1,7 @@
 // Checks an object before it runs: that every number names something that exists, that buffers lie inside
 // their memories, and that each instruction's windows agree in shape and type. What only registers can tell,
 // such as where a window starts, the simulator checks as it goes.
+#include "cpu/error.h"
 #include "io/extent.h"
 #include "numeric/elementwise.h"
 #include "sim/object.h"

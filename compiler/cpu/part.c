@@ -1,0 +1,72 @@
+// LLVM's time grows faster than a function does, so a long region is cut into functions of a few hundred ops.
+// What one defines for later travels back through the workspace.
+#include "cpu/region.h"
+
+enum { PART_OPS = 256 };
+
+typedef VEC(Code *) Exports;
+
+static void add_export(Emitter *e, Exports *exports, Code *code) {
+    if (LLVMIsAInstruction(*code) &&
+        LLVMGetBasicBlockParent(LLVMGetInstructionParent(*code)) == e->frame->function)
+        VEC_PUSH(e->arena, exports, code);
+}
+
+static bool is_used_after(const Emitter *e, const Value *value, int position) {
+    return !type_is_tile(value->type) && map_get(e->bound, value) &&
+           (dtype_is_semaphore(value->type->dtype) ||
+            *(const int *)map_get(&e->plan->last_uses, value) > position);
+}
+
+// Emits the ops from `first` up to `end` as a function, and calls it.
+static void emit_part(Emitter *e, const Op *first, const Op *end) {
+    int last = survey_position(e->plan->survey, end) - 1;
+    frame_begin_part(e, first->span);
+    emit_ops(e, first, end);
+    Exports exports = {0};
+    Values scalars = {0};
+    Map codes = {0};
+    for (const Op *op = first; op != end; op = op->next)
+        for (int i = 0; i < op->results.count; i++) {
+            Value *value = op->results.items[i];
+            if (!is_used_after(e, value, last))
+                continue;
+            if (value->type->is_ref) {
+                Memory *memory = map_get(e->bound, value);
+                add_export(e, &exports, &memory->base);
+                for (int axis = 0; axis < memory->rank; axis++)
+                    add_export(e, &exports, &memory->strides[axis]);
+            } else {
+                map_put(e->arena, &codes, value,
+                        arena_copy(e->arena, (const void *)&(Code){scalar_of(e, value)}, sizeof(Code)));
+                add_export(e, &exports, map_get(&codes, value));
+                VEC_PUSH(e->arena, &scalars, value);
+            }
+        }
+    Code words = frame_allocate_in(e, AREA_LASTING, 8 * (int64_t)exports.count);
+    for (int i = 0; i < exports.count; i++)
+        code_store_word(e, *exports.items[i], words, i);
+    frame_end_part(e);
+    for (int i = 0; i < exports.count; i++)
+        *exports.items[i] =
+            code_load(e, LLVMTypeOf(*exports.items[i]), code_byte_offset(e, words, 8 * (int64_t)i));
+    for (int i = 0; i < scalars.count; i++)
+        emitter_bind(e, scalars.items[i], *(Code *)map_get(&codes, scalars.items[i]));
+}
+
+void emit_ops_in_parts(Emitter *e, const Region *region) {
+    const Survey *survey = e->plan->survey;
+    if (survey_position(survey, region->last) - survey_position(survey, region->first) <= 4 * PART_OPS) {
+        emit_ops(e, region->first, region->last);
+        return;
+    }
+    for (const Op *first = region->first, *end = NULL; first != region->last; first = end) {
+        int start = survey_position(survey, first);
+        for (end = first->next; end != region->last && survey_end(survey, end) - start < PART_OPS;)
+            end = end->next;
+        if (end == first->next)
+            emit_ops(e, first, end);
+        else
+            emit_part(e, first, end);
+    }
+}
