@@ -3,6 +3,7 @@
 import inspect
 import os
 import sys
+import types
 
 import harness
 import jax
@@ -169,3 +170,11 @@ def test_constants_are_exact_in_the_source():
     constants = floats, floats.astype(jnp.bfloat16), np.uint32([[2**32 - 1], [0]]), normal(70, 70) > 0
     results = tilec.compile_source(tilec.pallas.export(lambda: constants, name="constants")).constants()
     assert [result.tobytes() for result in results] == [constant.tobytes() for constant in constants]
+
+
+def test_the_command_puts_large_constants_in_files(tmp_path, monkeypatch):
+    table = normal(100, 100, dtype=jnp.bfloat16)
+    monkeypatch.setitem(sys.modules, "tables", types.SimpleNamespace(row=lambda at: jnp.asarray(table)[at]))
+    assert main(["tables:row", "i32", "-o", str(tmp_path / "k.tile")]) == 0
+    assert (tmp_path / "k.tile").stat().st_size < 2000
+    assert tilec.compile(tmp_path / "k.tile").row(-2).tobytes() == table[-2].tobytes()

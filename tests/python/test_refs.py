@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import tilec.pallas
 from comparing import check, integers, like, normal
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
@@ -146,3 +147,26 @@ def test_scratch_with_the_same_value_in_every_lane():
         kernel, like(x), grid=3, scratch_shapes=[pltpu.VMEM((8, 128), jnp.float32)] * 3, interpret=True
     )
     check(call, x, tolerance=1e-4)
+
+
+def test_runs_of_indices_become_slices():
+    def kernel(x_ref, block_ref, *others):
+        rows, columns = pl.program_id(0) + jnp.arange(3), jnp.arange(3) + 2
+        block_ref[...] = x_ref[rows[:, None], columns]
+        for ref, index in zip(others, picks(rows, columns), strict=True):
+            ref[...] = x_ref[index]
+
+    def picks(rows, columns):
+        return [
+            (rows, columns),
+            (rows, columns[:, None]),
+            (1, columns),
+            (4 - rows, 1),
+            (columns.reshape(1, 3), 0),
+        ]
+
+    x, rows, columns = normal(5, 6), np.arange(1, 4), np.arange(2, 5)
+    expected = x[1:4, 2:5], *(x[index] for index in picks(rows, columns))
+    function = pl.pallas_call(kernel, [like(e) for e in expected], grid=2)
+    check(function, x, expected=expected)
+    assert "block_ref = x_ref[ds(i, 3), 2:5];" in tilec.pallas.export(function, x)

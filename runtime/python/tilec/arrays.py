@@ -3,6 +3,8 @@
 import ctypes
 import functools
 import math
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -31,7 +33,8 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 def numpy_dtype(name: str) -> np.dtype[Any]:
     """The NumPy type of an element type of the language."""
     if name != "bf16":
-        return np.dtype(bool if name == "bool" else f"{name[0]}{int(name[1:]) // 8}")
+        dtype: np.dtype[Any] = np.dtype("?" if name == "bool" else f"{name[0]}{int(name[1:]) // 8}")
+        return dtype
     try:
         import ml_dtypes
     except ImportError:
@@ -48,7 +51,7 @@ class _BfloatAsBits:
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU, 0
 
-    def __dlpack__(self, **options: Any) -> object:
+    def __dlpack__(self, **options: Any) -> Any:
         capsule = self._tensor.__dlpack__(**options)
         name = _capsule_name(capsule)
         code = ctypes.c_uint8.from_address(_capsule_pointer(capsule, name) + _DLPACK_CODE_OFFSETS[name])
@@ -63,10 +66,7 @@ def _is_bfloat(dtype: object) -> bool:
     return str(dtype).endswith("bfloat16")
 
 
-def as_numpy(value: Any, name: str) -> Array:
-    """A view of the value's memory if it is an array of any library, else a new array."""
-    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
-        return np.asarray(value)
+def _from_dlpack(value: Any, name: str) -> Array:
     if getattr(value, "requires_grad", False):
         value = value.detach()
     try:
@@ -77,6 +77,27 @@ def as_numpy(value: Any, name: str) -> Array:
         raise TypeError(f"'{name}' is not an array in this processor's memory: {error}") from error
 
 
+@functools.cache
+def _shortcut(kind: type) -> Callable[[Any], Array] | None:
+    """JAX and PyTorch give the view that DLPack would, several times sooner, for arrays of NumPy's own types."""
+    package = kind.__module__.partition(".")[0]
+    if package == "jaxlib":
+        return lambda value: np.asarray(memoryview(value))
+    return operator.methodcaller("numpy") if package == "torch" else None
+
+
+def as_numpy(value: Any, name: str) -> Array:
+    """A view of the value's memory if it is an array of any library, else a new array."""
+    if shortcut := _shortcut(type(value)):  # type: ignore[arg-type]
+        try:
+            return shortcut(value)
+        except (AttributeError, BufferError, RuntimeError, TypeError):
+            pass
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
+        return np.asarray(value)
+    return _from_dlpack(value, name)
+
+
 def _is_float(dtype: np.dtype[Any]) -> bool:
     return dtype.kind == "f" or _is_bfloat(dtype)
 
@@ -84,7 +105,7 @@ def _is_float(dtype: np.dtype[Any]) -> bool:
 def convert(array: Array, dtype: np.dtype[Any], name: str) -> Array:
     """A dense array of the type, where nothing but float precision is lost."""
     if array.dtype == dtype:
-        return np.require(array, requirements="CA")
+        return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
     if array.dtype.kind not in "biu" and not _is_float(array.dtype):
         raise TypeError(f"'{name}' must be an array of {dtype}, but is of {array.dtype}")
     with np.errstate(all="ignore"):

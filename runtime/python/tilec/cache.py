@@ -47,7 +47,12 @@ def _file_digest(path: str | Path) -> str | None:
 @functools.cache
 def _temporary_folder() -> Path:
     made, owner = tempfile.mkdtemp(prefix="tilec-"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(made, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(made, ignore_errors=True)
+
     return Path(made)
 
 

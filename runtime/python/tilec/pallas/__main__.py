@@ -4,6 +4,7 @@ import argparse
 import ast
 import functools
 import importlib
+import io
 import os
 import re
 import runpy
@@ -14,9 +15,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from ..arrays import numpy_dtype
-from . import UnsupportedError, export
+from ..arrays import Array, numpy_dtype
+from .importer import import_function
+from .origin import UnsupportedError
 
 _STATUS_REFUSED, _STATUS_USAGE = 1, 2
 _SHORT_NAMES = re.compile(r"[iu](8|16|32|64)|f(16|32|64)|bf16|bool")
@@ -84,18 +87,25 @@ def _find(parser: argparse.ArgumentParser, spelling: str) -> Any:
         parser.error(f"{module} has no {path!r}")
 
 
-def _write(path: Path, source: str) -> None:
+def _write(path: Path, contents: bytes) -> None:
     """A failure leaves an earlier file as it was."""
     if path.exists() and not path.is_file():
-        path.write_text(source, encoding="utf-8")
+        path.write_bytes(contents)
         return
     path = path.resolve()
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        partial.write_text(source, encoding="utf-8")
+        partial.write_bytes(contents)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _save_beside(output: Path, name: str, array: Array) -> str:
+    contents, path = io.BytesIO(), output.with_name(f"{output.stem}.{name}.npy")
+    np.save(contents, array)
+    _write(path, contents.getvalue())
+    return path.name
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -108,8 +118,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         function = functools.partial(function, **dict(options.keywords))
     try:
         name = options.name or re.split("[:.]", options.function)[-1]
-        source = export(function, *options.types, name=name, chip=options.chip)
-        _write(options.output, source) if options.output else sys.stdout.write(source)
+        has_folder = options.output and options.output.suffix == ".tile"
+        save = functools.partial(_save_beside, options.output) if has_folder else None
+        source = import_function(function, options.types, {}, name=name, chip=options.chip, save=save).source
+        if options.output:
+            _write(options.output, source.encode())
+        else:
+            sys.stdout.write(source)
     except UnsupportedError as error:
         print(error, file=sys.stderr)
         return _STATUS_REFUSED

@@ -35,7 +35,8 @@ def stored(dtype: Any) -> DType:
         return U8
     if dtype not in _NAMES:
         raise Refusal(f"the language has no element type for {dtype}")
-    return np.dtype(dtype)
+    known: DType = dtype
+    return known
 
 
 def widened(dtype: Any) -> DType:

@@ -10,6 +10,7 @@ import jax
 
 from ..arrays import Array
 from . import elements, jax_internals, origin, rules
+from .module import Saver
 from .origin import Refusal, UnsupportedError
 from .printer import Line
 from .program import Program
@@ -56,7 +57,7 @@ def _label(path: str | None, default: str) -> str:
     return re.sub(r"^(args|kwargs)\b", "x", path) if path else default
 
 
-def _translate(traced: Any, name: str, passes_constants: bool) -> Imported:
+def _translate(traced: Any, name: str, passes_constants: bool, save: Saver | None) -> Imported:
     closed, result_tree = traced
     program, place = Program(passes_constants), origin.function_of(closed.jaxpr)[1]
     place = place if place and not jax_internals.is_part_of_jax(place.path) else None
@@ -72,7 +73,7 @@ def _translate(traced: Any, name: str, passes_constants: bool) -> Imported:
             for n, a in zip(names, closed.in_avals, strict=True)
         ]
         results = program.translator.evaluate(jax_internals.lowered(closed), inputs)
-        lines = program.finish(name, place, results, ["result"] * len(results))
+        lines = program.finish(name, place, results, save)
     except Refusal as refusal:
         raise refusal.at(place, f"'{name}'") from None
     heading = Line(f"// Imported from Pallas by tilec.pallas, with JAX {jax.__version__}.")
@@ -89,6 +90,7 @@ def import_function(
     name: str | None = None,
     chip: str | None = None,
     passes_constants: bool = False,
+    save: Saver | None = None,
 ) -> Imported:
     if chip is not None and chip not in _CHIPS:
         raise ValueError(f"the chip must be one of {', '.join(_CHIPS)}, not {chip!r}")
@@ -97,7 +99,10 @@ def import_function(
         with jax_internals.tracing(*_CHIPS[chip or "v5p"], keeps_pipelines):
             closed, results = jax.make_jaxpr(function, return_shape=True)(*arguments, **keywords)
             return _translate(
-                (closed, jax.tree.structure(results)), name or _function_name(function), passes_constants
+                (closed, jax.tree.structure(results)),
+                name or _function_name(function),
+                passes_constants,
+                save,
             )
 
     # JAX keeps emit_pipeline whole only in its plainer uses. Otherwise it spells out the copies.

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+from jax.experimental import pallas as pl
 
 try:
     from jax._src import config, core
@@ -21,7 +23,7 @@ try:
     AbstractRef = types.AbstractRef
     TransformedRef = types.TransformedRef
     Indexer = indexing.NDIndexer
-    Slice = indexing.Slice
+    Slice: Any = pl.Slice
     Bitcast = types.BitcastTransform
     Reshape = types.ReshapeTransform
     Transpose = types.TransposeTransform
@@ -63,12 +65,12 @@ def physical(aval: Any) -> Any:
 
 
 def is_key(dtype: Any) -> bool:
-    return bool(jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key))
+    return bool(jnp.issubdtype(dtype, jax.dtypes.prng_key))
 
 
 def semaphore_kind(dtype: Any) -> str | None:
     """The language's type for a semaphore; None for anything else."""
-    if not jax.dtypes.issubdtype(dtype, pallas_core.semaphore_dtype):
+    if not jnp.issubdtype(dtype, pallas_core.semaphore_dtype):
         return None
     return "dma_sem" if "dma" in dtype.name else "sem"
 

@@ -16,10 +16,6 @@ from . import elements, jax_internals
 from .importer import Imported, import_function
 
 
-def _is_key(value: Any) -> bool:
-    return isinstance(value, jax.Array) and jax_internals.is_key(value.dtype)
-
-
 def _adopt(leaf: Any) -> Any:
     """Arrays of libraries that JAX does not know become NumPy's."""
     is_foreign = not isinstance(leaf, np.ndarray | jax.Array) and hasattr(leaf, "__dlpack__")
@@ -32,8 +28,11 @@ class _Compiled:
         self._is_simulated = options["target"] != "cpu"
         compiled = self._explaining(library.compile_source, imported.source, **options)
         self._entry = compiled[list(compiled)[-1]]
-        # The type that each argument is converted to, as JAX would; None for keys.
-        self._dtypes = [None if jax_internals.is_key(a.dtype) else a.dtype for a in imported.argument_types]
+        self._dtypes = [jax_internals.physical(type_).dtype for type_ in imported.argument_types]
+        types = imported.argument_types + imported.result_types
+        self._is_plain = all(
+            elements.layout(type_)[1] == type_.dtype for type_ in types
+        )  # no keys, nothing narrow
 
     def _explaining(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         caught: list[warnings.WarningMessage] = []
@@ -47,10 +46,11 @@ class _Compiled:
             for warning in caught:
                 warnings.warn(self.imported.explain(str(warning.message)), TileWarning, stacklevel=4)
 
-    def run(self, *leaves: Any) -> list[Array]:
-        """From the arguments' data to the results' data."""
-        given = [np.asarray(leaf, dtype) for leaf, dtype in zip(leaves, self._dtypes, strict=True)]
-        given = [x.view(np.uint8) if x.itemsize == 1 and elements.is_narrow(x.dtype) else x for x in given]
+    def _run(self, *data: Any) -> list[Array]:
+        """From the arguments' data, which is converted as JAX would, to the results' data."""
+        given = [np.asarray(item, dtype) for item, dtype in zip(data, self._dtypes, strict=True)]
+        if not self._is_plain:
+            given = [x.view(elements.stored(x.dtype)) for x in given]
         if self._is_simulated:
             made = self._explaining(self._entry, *given, *self.imported.constants)
         else:
@@ -58,26 +58,26 @@ class _Compiled:
                 made = self._entry(*given, *self.imported.constants)
             except Fault as fault:
                 raise Fault(self.imported.explain(str(fault))) from None
-        results = zip(
-            made if isinstance(made, tuple) else [] if made is None else [made],
-            self.imported.result_types,
-            strict=True,
-        )
-        return [x.view(type_.dtype) if x.itemsize == 1 else x for x, type_ in results]
+        results = list(made) if isinstance(made, tuple) else [] if made is None else [made]
+        if self._is_plain:
+            return results
+        return [x.view(type_.dtype) for x, type_ in zip(results, self._stored_results(), strict=True)]
+
+    def _stored_results(self) -> list[Any]:
+        types = map(jax_internals.physical, self.imported.result_types)
+        return [jax.ShapeDtypeStruct(type_.shape, type_.dtype) for type_ in types]
 
     def __call__(self, leaves: Sequence[Any]) -> Any:
-        data = [
-            jax.random.key_data(x) if dtype is None else x
-            for x, dtype in zip(leaves, self._dtypes, strict=True)
-        ]
-        types = self.imported.result_types
-        if any(isinstance(leaf, jax_internals.Tracer) for leaf in leaves):
-            shapes = [jax.ShapeDtypeStruct(a.shape, a.dtype) for a in map(jax_internals.physical, types)]
-            results = jax.pure_callback(self.run, shapes, *data, vmap_method="sequential")
+        if not self._is_plain:
+            leaves = [
+                jax.random.key_data(x) if jax_internals.is_key(jax.typeof(x).dtype) else x for x in leaves
+            ]
+        if any(type(leaf) is not np.ndarray and isinstance(leaf, jax_internals.Tracer) for leaf in leaves):
+            results = jax.pure_callback(self._run, self._stored_results(), *leaves, vmap_method="sequential")
         else:
-            results = self.run(*data)
-        for i, type_ in enumerate(types):
-            if not isinstance(type_.dtype, np.dtype):
+            results = self._run(*leaves)
+        for i, type_ in enumerate(() if self._is_plain else self.imported.result_types):
+            if jax_internals.is_key(type_.dtype):
                 results[i] = jax.random.wrap_key_data(
                     results[i], impl=jax_internals.key_implementation(type_.dtype)
                 )
@@ -133,18 +133,17 @@ class Jitted:
             fixed |= {name: value for name, value in keywords.items() if name in self._names}
             arguments = tuple(None if number in fixed else value for number, value in enumerate(arguments))
             keywords = {name: None if name in fixed else value for name, value in keywords.items()}
-        leaves, tree = jax.tree.flatten((arguments, keywords))
-        leaves = [leaf if type(leaf) is np.ndarray else _adopt(leaf) for leaf in leaves]
-        types = [(x.shape, x.dtype) if type(x) is np.ndarray else jax.typeof(x) for x in leaves]
-        key = (
-            tree,
-            jax.config.jax_enable_x64,
-            *types,
-            *((name, type(value), value) for name, value in fixed.items()),
-        )
-        if key not in self._compiled:
-            self._compiled[key] = self._compile(*tree.unflatten(leaves), fixed)
-        return self._compiled[key](leaves)
+        leaves, tree = jax.tree_util.tree_flatten((arguments, keywords))
+        key: list[object] = [tree, jax.enable_x64.value, *[(name, type(x), x) for name, x in fixed.items()]]
+        for i, leaf in enumerate(leaves):
+            if type(leaf) is not np.ndarray:
+                leaves[i] = leaf = _adopt(leaf)
+            key.append((leaf.shape, leaf.dtype) if type(leaf) is np.ndarray else jax.typeof(leaf))
+        compiled = self._compiled.get(tuple(key))
+        if compiled is None:
+            arguments, keywords = jax.tree.unflatten(tree, leaves)
+            compiled = self._compiled[tuple(key)] = self._compile(arguments, keywords, fixed)
+        return compiled(leaves)
 
 
 def jit(

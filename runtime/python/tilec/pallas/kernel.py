@@ -50,7 +50,9 @@ class Operand:
 
 def _zero_tests(condition: Value | None) -> set[Symbol] | None:
     """The grid axes, if the condition says only that each of them is 0."""
-    operator, *operands = condition.made or [None] if condition else [None]
+    if condition is None or not condition.made:
+        return None
+    operator, *operands = condition.made
     if operator == "&":
         sides = [_zero_tests(operand) for operand in operands]
         return None if sides[0] is None or sides[1] is None else sides[0] | sides[1]

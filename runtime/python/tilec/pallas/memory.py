@@ -16,7 +16,7 @@ from . import elements, subscripts
 from .elements import DType, Shape
 from .origin import Refusal
 from .subscripts import Subscript, Window
-from .syntax import Block, Node, Symbol, phrase
+from .syntax import Block, Node, Symbol, phrase, quoted
 from .values import Builder, Value, literal, named_scalar, typed, whole
 
 
@@ -178,6 +178,7 @@ class MemoryBuilder(Builder):
         return Stored(storage.ref())
 
     def index(self, ref: Ref, items: Sequence[Subscript]) -> Ref:
+        items = subscripts.as_windows(items)
         shape = subscripts.shape_after(items)
         if shape == ref.shape and all(
             isinstance(i, Window) and i.covers(n) for i, n in zip(items, shape, strict=True)
@@ -338,8 +339,3 @@ class MemoryBuilder(Builder):
         self.prints += 1
         parts = [quoted(p) if isinstance(p, str) else whole(p) if p.shape else typed(p) for p in pieces]
         self.statement(f"print({', '.join(['{}'] * len(parts))});", *parts)
-
-
-def quoted(text: str) -> str:
-    escapes = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"}
-    return '"' + "".join(escapes.get(c, c if c.isprintable() else "?") for c in text) + '"'

@@ -4,13 +4,14 @@ import functools
 import importlib.resources
 import re
 import textwrap
+from collections.abc import Callable
 
 import numpy as np
 
 from ..arrays import Array
 from . import elements
 from .printer import Line, Printer, identifier
-from .syntax import Statement, Symbol
+from .syntax import Statement, Symbol, quoted
 
 
 @functools.cache
@@ -23,10 +24,34 @@ def _prelude() -> dict[str, str]:
     return {name[1]: paragraph.strip() for name, paragraph in found if name}
 
 
-def _spell_array(array: Array) -> str:
-    if array.ndim == 1:
-        return f"[{', '.join(map(elements.spell_number, array))}]"
-    return f"[{', '.join(map(_spell_array, array))}]"
+_LARGEST_IN_TEXT = 4096  # elements of a const, where a larger one can have a file
+
+# Saves a const of that name, and gives the path for embed().
+Saver = Callable[[str, Array], str]
+
+
+def _spell_rows(array: Array, indent: str) -> str:
+    if array.ndim > 1:
+        inner = indent + "    "
+        return "[\n" + "".join(f"{inner}{_spell_rows(row, inner)},\n" for row in array) + f"{indent}]"
+    text = f"[{', '.join(map(elements.spell_number, array))}]"
+    return f"\n{indent} ".join(textwrap.wrap(text, 100, break_on_hyphens=False))
+
+
+def _spell_const(name: str, array: Array, save: Saver | None) -> str:
+    dtype = elements.name_of(array.dtype)
+    if save and array.size > _LARGEST_IN_TEXT:
+        # NumPy's format has no bf16.
+        value = (
+            f"{dtype}(embed({quoted(save(name, array.astype(np.float32) if dtype == 'bf16' else array))}))"
+        )
+    else:
+        value = (
+            f"bool({_spell_rows(array.astype(np.uint8), '')})" if dtype == "bool" else _spell_rows(array, "")
+        )
+        if len(value) < 200 and len(short := re.sub(r",?\n *(?=\])|(?<=\[)\n *", "", value)) < 120:
+            value = re.sub(r"\n *", " ", short)
+    return f"const {name}: {elements.spell_type(dtype, array.shape)} = {value};"
 
 
 class Module:
@@ -62,8 +87,9 @@ class Module:
     def _names(self, used: set[Symbol]) -> dict[Symbol, str]:
         names = {symbol: name for name, symbol in self._functions.items() if symbol in used}
         taken = set(names.values())
-        last, *others = [self._declarations[-1], *self._declarations[:-1], *self._constants.values()]
-        for symbol, _ in [last, *others]:
+        # The program comes first, so that it keeps its name.
+        declared = [symbol for symbol, _ in self._declarations]
+        for symbol in [declared[-1], *declared[:-1], *(symbol for symbol, _ in self._constants.values())]:
             if symbol in used:
                 stem = name = identifier(symbol.name)
                 count = 0
@@ -74,15 +100,13 @@ class Module:
                 names[symbol] = name
         return names
 
-    def lines(self) -> list[Line]:
+    def lines(self, save: Saver | None) -> list[Line]:
         used = self._used()
         names = self._names(used)
         paragraphs = [text for name, text in _prelude().items() if self._functions.get(name) in used]
-        for symbol, array in self._constants.values():
-            if symbol in used:
-                type_ = elements.spell_type(elements.name_of(array.dtype), array.shape)
-                text = f"const {names[symbol]}: {type_} = {_spell_array(array)};"
-                paragraphs.append(textwrap.fill(text, 110, subsequent_indent="    ", break_on_hyphens=False))
+        paragraphs += [
+            _spell_const(names[s], array, save) for s, array in self._constants.values() if s in used
+        ]
         lines = [Line(text) for paragraph in paragraphs for text in ["", *paragraph.split("\n")]]
         for symbol, declaration in self._declarations:
             if symbol in used:

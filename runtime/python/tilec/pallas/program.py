@@ -7,12 +7,13 @@ elsewhere is stored when that need appears. Large operations are in large.py.
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from ..arrays import Array
 from . import elements, large
 from .memory import Ref, Storage, Stored
+from .module import Saver
 from .origin import Origin, Refusal
+from .printer import Line
 from .rules.control import CONTROL
 from .syntax import Block, Statement, Symbol
 from .translate import RULES, Grid, Item, Operation, Translator
@@ -127,11 +128,13 @@ class Program:
             self._t.copy(ref, output.ref())
         return output
 
-    def finish(self, name: str, place: Origin | None, results: Sequence[Item], names: Sequence[str]) -> Any:
+    def finish(
+        self, name: str, place: Origin | None, results: Sequence[Item], save: Saver | None
+    ) -> list[Line]:
         self._t.origin = place
         outputs: list[Storage] = []
-        for item, result_name in zip(results, names, strict=True):
-            outputs.append(self._output(item, result_name, outputs))
+        for item in results:
+            outputs.append(self._output(item, "result", outputs))
         groups = {"in": self._inputs, "out": outputs}
         operands = [
             Statement(f"{role} {{}}: {s.spell_type()}", (s,)) for role, group in groups.items() for s in group
@@ -141,4 +144,4 @@ class Program:
             symbol,
             Statement("program {}", (symbol,), place, self._body, declares=declared, operands=operands),
         )
-        return self._t.module.lines()
+        return self._t.module.lines(save)

@@ -1,6 +1,7 @@
 """Subscripts, which are spelt alike for refs and for values."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -56,6 +57,28 @@ def shape_after(subscripts: Sequence[Subscript]) -> Shape:
     sizes = [item.size if item else 1 for item in subscripts if not isinstance(item, Value)]
     at = positions[0] if positions and _are_adjacent(positions) else 0
     return (*sizes[:at], *picked, *sizes[at:])
+
+
+def as_windows(subscripts: Sequence[Subscript]) -> Sequence[Subscript]:
+    """Where index tiles such as `start + arange(n)` pick a plain block, the subscripts that say so."""
+    positions, picked = _picks(subscripts)
+    result, axis = list(subscripts), 0
+    for i in positions:
+        item = subscripts[i]
+        assert isinstance(item, Value)
+        run = (*picked[axis : axis + 1], *[1] * (len(picked) - axis - 1))
+        if not item.held:
+            result[i] = item.broadcast(())
+        elif (
+            item.ramp
+            and not item.ramp.within(-math.inf, -1)
+            and item.broadcast(picked).padded == (1,) * axis + run
+        ):
+            result[i] = Window(item.ramp, picked[axis])
+            axis += 1
+        else:
+            return subscripts
+    return result if axis == len(picked) and _are_adjacent(positions) else subscripts
 
 
 def as_tiles(b: Builder, subscripts: Sequence[Subscript]) -> list[Subscript]:

@@ -74,3 +74,8 @@ def phrase(template: str, *parts: Part) -> Node:
 def listed(parts: list[Part]) -> Node:
     """The parts with commas between."""
     return Node(", ".join(["{}"] * len(parts)), tuple(parts))
+
+
+def quoted(text: str) -> str:
+    escapes = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"}
+    return '"' + "".join(escapes.get(c, c if c.isprintable() else "?") for c in text) + '"'

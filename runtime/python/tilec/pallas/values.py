@@ -33,6 +33,8 @@ class Value:
     bounds: Bounds | None = None
     # How it was made, where a later rule can use that: ("cast", operand), ("==", left, right), ...
     made: tuple[Any, ...] = ()
+    # If it holds one run of consecutive integers, the first of them.
+    ramp: "Value | None" = None
 
     @property
     def rank(self) -> int:
@@ -208,9 +210,13 @@ class Builder:
             precedence, (precedence, precedence + 1)
         )
         template = f"{{:{sides[0]:d}}} {operation} {{:{sides[1]:d}}}"
-        return self._elementwise(
+        value = self._elementwise(
             template, _alike([a, b]), [a, b], dtype, bounds, (operation, a, b), precedence
         )
+        run, offset = (b, a) if operation == "+" and b.ramp else (a, b)
+        if operation in ("+", "-") and run.ramp and not offset.held:
+            return dataclasses.replace(value, ramp=self.binary(operation, run.ramp, offset.broadcast(())))
+        return value
 
     def builtin(self, name: str, *operands: Operand, dtype: DType | None = None) -> Value:
         """An elementwise builtin."""
@@ -274,12 +280,23 @@ class Builder:
         held = (size, *[1] * (len(shape) - axis - 1))
         template = f"arange({size})" if len(held) == 1 else f"iota({spell_shape(held)}, 0)"
         value = self.expression(template, shape=held, dtype=I32)
-        return dataclasses.replace(value, shape=tuple(shape), bounds=(0, size - 1))
+        return dataclasses.replace(value, shape=tuple(shape), bounds=(0, size - 1), ramp=literal(0))
 
     def moved(self, x: Value, template: str, *parts: Part, shape: Sequence[int]) -> Value:
         """An expression whose elements are all elements of `x`."""
         return dataclasses.replace(
             self.expression(template, *parts, shape=shape, dtype=x.dtype), bounds=x.bounds
+        )
+
+    def _regrouped(
+        self, x: Value, template: str, *parts: Part, held: Sequence[int], shape: Sequence[int]
+    ) -> Value:
+        """An expression that holds what `x` does, in the same order."""
+        value = self.moved(x, template, *parts, shape=held).broadcast(shape)
+        is_run = x.ramp and max(held, default=1) == math.prod(x.held)
+        is_reshape = math.prod(shape) == math.prod(x.shape)
+        return dataclasses.replace(
+            value, ramp=x.ramp if is_run else None, made=("reshape", x) if is_reshape else ()
         )
 
     def expand(self, x: Value, axes: Sequence[int], shape: Sequence[int]) -> Value:
@@ -291,19 +308,27 @@ class Builder:
             return x.broadcast(shape)
         new_axes = tuple(axis for axis in range(len(shape)) if axis not in axes)
         if x.made[:1] == ("reduce",) and x.made[3] == new_axes:
-            return self.reduce(*x.made[1:], keepdims=True).broadcast(shape)
+            return self.reduce(x.made[1], x.made[2], new_axes, keepdims=True).broadcast(shape)
         own = axes[len(axes) - len(x.held) :]
         subscripts = ", ".join(":" if axis in own else "None" for axis in range(own[0], len(shape)))
-        return self.moved(x, f"{{:6}}[{subscripts}]", x.node, shape=held[own[0] :]).broadcast(shape)
+        return self._regrouped(x, f"{{:6}}[{subscripts}]", x.node, held=held[own[0] :], shape=shape)
 
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
         shape = tuple(shape)
         if shape == x.shape or not x.held:
             return x.broadcast(shape)
+        if (
+            x.made[:1] == ("reshape",)
+            and x.made[1].node.block is x.node.block
+            and math.prod(shape) == math.prod(x.shape)
+        ):
+            return self.reshape(x.made[1], shape)
         old, new = ([axis for axis, size in enumerate(s) if size != 1] for s in (x.shape, shape))
         if [x.shape[axis] for axis in old] != [shape[axis] for axis in new] and math.prod(x.held) > 1:
-            return self.moved(x, "reshape({}, {})", whole(x), spell_shape(shape), shape=shape)
-        if len(old) == x.rank and len(old) == len(new):
+            return self._regrouped(
+                x, "reshape({}, {})", whole(x), spell_shape(shape), held=shape, shape=shape
+            )
+        if len(old) == x.rank == len(new):
             return self.expand(x, new, shape)
         held = [1] * len(shape)
         for source, axis in zip(old, new, strict=False):
@@ -312,7 +337,7 @@ class Builder:
             return self.moved(x, "{:6}[{}]", x.node, ", ".join("0" * len(x.held)), shape=()).broadcast(shape)
         if (1,) * (len(held) - len(x.held)) + x.held == tuple(held):
             return x.broadcast(shape)
-        return self.moved(x, "reshape({}, {})", x.node, spell_shape(held), shape=held).broadcast(shape)
+        return self._regrouped(x, "reshape({}, {})", x.node, spell_shape(held), held=held, shape=shape)
 
     def transpose(self, x: Value, permutation: Sequence[int]) -> Value:
         shape = [x.shape[axis] for axis in permutation]

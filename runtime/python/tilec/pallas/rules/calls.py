@@ -4,8 +4,8 @@ import math
 import string
 
 from .. import elements, jax_internals, origin
-from ..memory import quoted
 from ..origin import Refusal
+from ..syntax import quoted
 from ..translate import Item, Operation, Translator, rule
 from ..values import Value
 

@@ -6,9 +6,10 @@ from typing import Any
 from .. import elements, subscripts
 from ..elements import BOOL, Shape
 from ..origin import Refusal
-from ..subscripts import Subscript, Window, along, select
+from ..subscripts import Subscript, Window, select
 from ..translate import Operation, Translator, rule
 from ..values import Value, literal
+from .shapes import part
 
 _COMBINERS = {"scatter-mul": "*", "scatter-min": "minimum", "scatter-max": "maximum"}
 
@@ -49,7 +50,8 @@ def _positions(
         elif axis not in collapsed:
             position = t.iota(shape, next(offsets))
         if axis in indexed:
-            column = select(t, indices, along(indices.shape, indices.rank - 1, literal(indexed.index(axis))))
+            column = part(t, indices, indices.rank - 1, indexed.index(axis), 1)
+            column = t.reshape(column, indices.shape[:-1])
             start = t.expand(column, batch_axes, shape)
             clamped = t.clip(start, 0, extent - size)
             if not start.within(0, extent - size):
