@@ -190,3 +190,19 @@ def test_narrow_types_pass_through():
 
     x, spec = integers(-8, 8, 6, 4, dtype=jnp.int4), Spec((4, 4), lambda i: (i, 0))
     check(call(kernel, like(x), grid=2, in_specs=[spec], out_specs=spec), x)
+
+
+def test_a_dropped_result_is_scratch():
+    def kernel(x_ref, total_ref, o_ref):
+        pl.when(pl.program_id(1) == 0)(lambda: total_ref.set(jnp.zeros(4)))
+        total_ref[...] += x_ref[...]
+        o_ref[...] = total_ref[...]
+
+    specs = {
+        "in_specs": [Spec((None, 4), lambda i, j: (i, j))],
+        "out_specs": [Spec(), Spec((None, 4), lambda i, j: (i, 0))],
+    }
+    both, x = call(kernel, [shaped(4), shaped(3, 4)], grid=(3, 2), **specs), normal(3, 8)
+    check(both, x)
+    check(lambda x: both(x)[1], x)
+    assert "parallel" in tilec.pallas.export(lambda x: both(x)[1], x)

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import tilec.pallas
 from comparing import check, integers, like, normal
 from jax import lax
 from jax.experimental import pallas as pl
@@ -94,3 +95,29 @@ def test_keys_are_arguments_and_results():
         return double(jax.random.uniform(keys[1], (4,))), jax.random.key_data(keys[jnp.array([2, 0])])
 
     check(function, jax.random.key(3))
+
+
+def test_large_elementwise_operations_share_a_kernel():
+    def function(x, bias):
+        y = jax.nn.gelu(x + bias)
+        return y, y * 2 + y.T
+
+    arguments = normal(300, 300), normal(300)
+    check(function, *arguments, flags=())
+    source = tilec.pallas.export(function, *arguments)
+    assert source.count("@grid") == 2 and source.count("f32[300, 300]") == 4
+
+
+def test_refs_and_traced_values_from_outside():
+    total, other, table = jax.new_ref(jnp.ones(3)), jax.new_ref(jnp.zeros(3)), normal(3, 5000)
+
+    @tilec.pallas.jit
+    def add(ref, x):
+        ref[...] += double(x)
+        total[...] += x
+        return table @ table[0]
+
+    for _ in range(2):
+        np.testing.assert_allclose(add(other, np.float32([1, 2, 3])), table @ table[0], rtol=1e-4)
+    assert (total[...].tolist(), other[...].tolist()) == ([3, 5, 7], [4, 8, 12])
+    assert jax.jit(lambda x: tilec.pallas.jit(lambda: double(x))())(2.0) == 4

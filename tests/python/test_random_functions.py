@@ -49,7 +49,10 @@ def step(rng, values, launch, depth):
     inner_seed = rng.random()
 
     def inner(*more):
-        return fit(chain(random.Random(inner_seed), [*values, *more], launch, depth + 1, 3)[-1], x.shape) + more[0]
+        return (
+            fit(chain(random.Random(inner_seed), [*values, *more], launch, depth + 1, 3)[-1], x.shape)
+            + more[0]
+        )
 
     choices = [
         lambda: rng.choice(operators)(x, y),

@@ -8,8 +8,7 @@ from typing import Any
 
 import jax
 
-from ..arrays import Array
-from . import elements, jax_internals, origin, rules
+from . import jax_internals, origin, rules
 from .module import Saver
 from .origin import Refusal, UnsupportedError
 from .printer import Line
@@ -25,7 +24,7 @@ _CHIPS = {"v4": ("TPU v4", 2), "v5e": ("TPU v5e", 1), "v5p": ("TPU v5p", 2), "v6
 @dataclasses.dataclass(frozen=True)
 class Imported:
     lines: list[Line]
-    constants: list[Array]  # operands of the program that follow the function's own
+    captured: list[Any]  # arguments of the program that follow the function's own
     argument_types: list[Any]
     result_types: list[Any]
     result_tree: Any
@@ -57,28 +56,23 @@ def _label(path: str | None, default: str) -> str:
     return re.sub(r"^(args|kwargs)\b", "x", path) if path else default
 
 
-def _translate(traced: Any, name: str, passes_constants: bool, save: Saver | None) -> Imported:
+def _translate(traced: Any, name: str, passes_captures: bool, save: Saver | None) -> Imported:
     closed, result_tree = traced
-    program, place = Program(passes_constants), origin.function_of(closed.jaxpr)[1]
+    program, place = Program(passes_captures), origin.function_of(closed.jaxpr)[1]
     place = place if place and not jax_internals.is_part_of_jax(place.path) else None
     program.translator.origin = place
     try:
-        if any(map(is_ref, [*closed.in_avals, *closed.out_avals])):
-            raise Refusal(
-                "it takes or returns a Ref; pass arrays, and use pl.run_state or jax.new_ref inside"
-            )
-        names = origin.argument_names(closed.jaxpr)
-        inputs = [
-            program.input(_label(n, "x"), *elements.layout(a))
-            for n, a in zip(names, closed.in_avals, strict=True)
-        ]
+        if any(map(is_ref, closed.out_avals)):
+            raise Refusal("it returns a Ref")
+        labels = [_label(path, "x") for path in origin.argument_names(closed.jaxpr)]
+        inputs = list(map(program.input, labels, closed.in_avals))
         results = program.translator.evaluate(jax_internals.lowered(closed), inputs)
         lines = program.finish(name, place, results, save)
     except Refusal as refusal:
         raise refusal.at(place, f"'{name}'") from None
     heading = Line(f"// Imported from Pallas by tilec.pallas, with JAX {jax.__version__}.")
     return Imported(
-        [heading, *lines], program.constants, list(closed.in_avals), list(closed.out_avals), result_tree
+        [heading, *lines], program.captured, program.input_types, list(closed.out_avals), result_tree
     )
 
 
@@ -89,7 +83,7 @@ def import_function(
     *,
     name: str | None = None,
     chip: str | None = None,
-    passes_constants: bool = False,
+    passes_captures: bool = False,
     save: Saver | None = None,
 ) -> Imported:
     if chip is not None and chip not in _CHIPS:
@@ -101,7 +95,7 @@ def import_function(
             return _translate(
                 (closed, jax.tree.structure(results)),
                 name or _function_name(function),
-                passes_constants,
+                passes_captures,
                 save,
             )
 

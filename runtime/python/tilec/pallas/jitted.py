@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -14,11 +15,12 @@ from ..arrays import Array
 from ..errors import CompileError, Fault, TileWarning
 from . import elements, jax_internals
 from .importer import Imported, import_function
+from .translate import is_ref
 
 
 def _adopt(leaf: Any) -> Any:
     """Arrays of libraries that JAX does not know become NumPy's."""
-    is_foreign = not isinstance(leaf, np.ndarray | jax.Array) and hasattr(leaf, "__dlpack__")
+    is_foreign = not isinstance(leaf, np.ndarray | jax.Array | jax.Ref) and hasattr(leaf, "__dlpack__")
     return arrays.as_numpy(leaf, "an argument") if is_foreign else leaf
 
 
@@ -28,11 +30,14 @@ class _Compiled:
         self._is_simulated = options["target"] != "cpu"
         compiled = self._explaining(library.compile_source, imported.source, **options)
         self._entry = compiled[list(compiled)[-1]]
-        self._dtypes = [jax_internals.physical(type_).dtype for type_ in imported.argument_types]
-        types = imported.argument_types + imported.result_types
-        self._is_plain = all(
-            elements.layout(type_)[1] == type_.dtype for type_ in types
-        )  # no keys, nothing narrow
+        self._is_ref = list(map(is_ref, imported.argument_types))
+        given = [getattr(type_, "inner_aval", type_) for type_ in imported.argument_types]
+        self._dtypes = [jax_internals.physical(type_).dtype for type_ in given]
+        self._result_types = imported.result_types + list(itertools.compress(given, self._is_ref))
+        # Plain means that there is no ref, no key and no narrow type.
+        self._is_plain = not any(self._is_ref) and all(
+            elements.layout(type_)[1] == type_.dtype for type_ in given + imported.result_types
+        )
 
     def _explaining(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         caught: list[warnings.WarningMessage] = []
@@ -50,12 +55,15 @@ class _Compiled:
         """From the arguments' data, which is converted as JAX would, to the results' data."""
         given = [np.asarray(item, dtype) for item, dtype in zip(data, self._dtypes, strict=True)]
         if not self._is_plain:
-            given = [x.view(elements.stored(x.dtype)) for x in given]
+            stored = list(zip([x.view(elements.stored(x.dtype)) for x in given], self._is_ref, strict=True))
+            given = [x for x, updates in stored if not updates] + [
+                x.copy() for x, updates in stored if updates
+            ]
         if self._is_simulated:
-            made = self._explaining(self._entry, *given, *self.imported.constants)
+            made = self._explaining(self._entry, *given)
         else:
             try:
-                made = self._entry(*given, *self.imported.constants)
+                made = self._entry(*given)
             except Fault as fault:
                 raise Fault(self.imported.explain(str(fault))) from None
         results = list(made) if isinstance(made, tuple) else [] if made is None else [made]
@@ -64,24 +72,34 @@ class _Compiled:
         return [x.view(type_.dtype) for x, type_ in zip(results, self._stored_results(), strict=True)]
 
     def _stored_results(self) -> list[Any]:
-        types = map(jax_internals.physical, self.imported.result_types)
-        return [jax.ShapeDtypeStruct(type_.shape, type_.dtype) for type_ in types]
+        return [
+            jax.ShapeDtypeStruct(a.shape, a.dtype) for a in map(jax_internals.physical, self._result_types)
+        ]
 
-    def __call__(self, leaves: Sequence[Any]) -> Any:
-        if not self._is_plain:
-            leaves = [
-                jax.random.key_data(x) if jax_internals.is_key(jax.typeof(x).dtype) else x for x in leaves
-            ]
-        if any(type(leaf) is not np.ndarray and isinstance(leaf, jax_internals.Tracer) for leaf in leaves):
-            results = jax.pure_callback(self._run, self._stored_results(), *leaves, vmap_method="sequential")
-        else:
-            results = self._run(*leaves)
-        for i, type_ in enumerate(() if self._is_plain else self.imported.result_types):
+    def _run_or_stage(self, data: Sequence[Any]) -> Any:
+        for item in data:
+            if type(item) is not np.ndarray and isinstance(item, jax_internals.Tracer):
+                return jax.pure_callback(self._run, self._stored_results(), *data, vmap_method="sequential")
+        return self._run(*data)
+
+    def __call__(self, leaves: list[Any]) -> Any:
+        tree, leaves = self.imported.result_tree, leaves + self.imported.captured
+        if self._is_plain:
+            return tree.unflatten(self._run_or_stage(leaves))
+        values = [x[...] if updates else x for x, updates in zip(leaves, self._is_ref, strict=True)]
+        results = self._run_or_stage(
+            [jax.random.key_data(x) if jax_internals.is_key(jax.typeof(x).dtype) else x for x in values]
+        )
+        for i, type_ in enumerate(self._result_types):
             if jax_internals.is_key(type_.dtype):
                 results[i] = jax.random.wrap_key_data(
                     results[i], impl=jax_internals.key_implementation(type_.dtype)
                 )
-        return self.imported.result_tree.unflatten(results)
+        for ref, contents in zip(
+            itertools.compress(leaves, self._is_ref), results[tree.num_leaves :], strict=True
+        ):
+            ref[...] = contents
+        return tree.unflatten(results[: tree.num_leaves])
 
 
 def _static_parameters(function: Callable[..., Any], numbers: Any, names: Any) -> tuple[set[int], set[str]]:
@@ -122,7 +140,7 @@ class Jitted:
                 )
 
         imported = import_function(
-            function, arguments, keywords, chip=self._options["chip"], passes_constants=True
+            function, arguments, keywords, chip=self._options["chip"], passes_captures=True
         )
         return _Compiled(imported, **self._options)
 
@@ -142,7 +160,9 @@ class Jitted:
         compiled = self._compiled.get(tuple(key))
         if compiled is None:
             arguments, keywords = jax.tree.unflatten(tree, leaves)
-            compiled = self._compiled[tuple(key)] = self._compile(arguments, keywords, fixed)
+            compiled = self._compile(arguments, keywords, fixed)
+            if not any(isinstance(value, jax_internals.Tracer) for value in compiled.imported.captured):
+                self._compiled[tuple(key)] = compiled
         return compiled(leaves)
 
 

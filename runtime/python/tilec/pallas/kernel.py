@@ -24,6 +24,7 @@ class Operand:
     argument: Item | None = None  # for a result, the array that it starts as
     is_scalar: bool = False
     is_result: bool = False
+    is_scratch: bool = False  # a result that has become one
     blocking: Blocking | None = None
 
     def is_defined(self, grid: Sequence[Axis]) -> bool:
@@ -184,9 +185,27 @@ class Kernel:
             self._t.value(argument) if operand.is_scalar and not operand.shape else program.ref_of(argument)
         )
 
+    def demote_unneeded(self, is_needed: Sequence[bool]) -> None:
+        """Kernels older than `scratch_shapes` keep their scratch in results that they then drop."""
+        for operand, is_wanted in zip(self._results(), is_needed, strict=True):
+            is_whole = operand.blocking is not None and operand.blocking.is_trivial
+            if (
+                is_whole
+                and not is_wanted
+                and operand.argument is None
+                and operand.storage.space not in ("any", "hbm")
+            ):
+                operand.is_scratch = True
+                self.scratch.append(operand.storage)
+
+    def _results(self) -> list[Operand]:
+        return [operand for operand in self.operands if operand.is_result]
+
     def launch(self) -> list[Item]:
         """Declares the kernel, calls it, and gives its results."""
-        t, parallel = self._t, self._count_parallel()
+        results = self._results()
+        self.operands = [operand for operand in self.operands if not operand.is_scratch]
+        t, parallel = self._t, len(self.axes) if self.annotation else self._count_parallel()
         self._mark_unwritten_scratch(parallel)
         passed = [o for o in self.operands if o.is_result or o.is_scalar or o.storage.is_used]
         scratch = [storage for storage in self.scratch if storage.is_used]
@@ -207,6 +226,5 @@ class Kernel:
             if isinstance(a, Ref) and o.role(self.axes).endswith("out")
         ]
         t.statement("{}({});", self._symbol, listed(parts), writes=tuple(written))
-        return [
-            Stored(ref) for operand, ref in arguments.items() if operand.is_result and isinstance(ref, Ref)
-        ]
+        made = [arguments.get(operand) for operand in results]
+        return [Stored(ref) if isinstance(ref, Ref) else literal(0) for ref in made]

@@ -25,6 +25,7 @@ from .values import Value, literal
 
 _LARGE = 1 << 16  # elements of an operand or a result
 _BLOCK = 1 << 15  # elements of a block, where its shape allows
+_MOST_BLOCKS = 24  # that one kernel reads or computes
 
 # For each axis of an array: the axis of the grid that it follows, or None, and its elements for each unit of that.
 Layout = list[tuple[int | None, int]]
@@ -88,17 +89,21 @@ def _block_shape(shape: Shape, layout: Layout, units: Sequence[int]) -> Shape:
     )
 
 
-def _choose_units(plan: _Plan, shapes: Sequence[Shape]) -> list[int]:
-    """Halves the block from the first axis on, keeping to the sizes that a TPU's tiles allow."""
+def _steps(plan: _Plan) -> list[int]:
+    """For each axis of the grid, the multiple of units that a TPU's tiles allow in a block."""
     steps = [1] * len(plan.units)
     for layout in plan.layouts:
-        for (axis, scale), multiple in zip(
-            reversed(layout), (1024,) if len(layout) == 1 else (128, 8), strict=False
-        ):
+        multiples = (1024,) if len(layout) == 1 else (128, 8)
+        for (axis, scale), multiple in zip(reversed(layout), multiples, strict=False):
             if axis is not None:
                 steps[axis] = max(steps[axis], multiple // math.gcd(scale, multiple))
+    return steps
+
+
+def _choose_units(plan: _Plan, shapes: Sequence[Shape]) -> list[int]:
+    """Halves the block, from the first axis on."""
     units = list(plan.units)
-    for axis, step in enumerate(steps):
+    for axis, step in enumerate(_steps(plan)):
         while units[axis] > step and _BLOCK < max(
             math.prod(_block_shape(shape, layout, units))
             for shape, layout in zip(shapes, plan.layouts, strict=True)
@@ -107,57 +112,85 @@ def _choose_units(plan: _Plan, shapes: Sequence[Shape]) -> list[int]:
     return units
 
 
-def _in_blocks(
-    t: Translator, op: Operation, operands: Sequence[Item], shapes: Sequence[Shape], plan: _Plan
-) -> list[Item]:
-    units = _choose_units(plan, [*shapes, plan.result_view or op.shape])
-    counts = [-(-total // unit) for total, unit in zip(plan.units, units, strict=True)]
-    axes = {
-        i: Axis(Symbol(name), literal(n))
-        for (i, n), name in zip(enumerate(counts), itertools.cycle("ijklmn"), strict=False)
-        if n > 1
-    }
-    header: list[Statement] = []
-    symbols: list[Symbol] = [axis.symbol for axis in axes.values()]
+class BlockedKernel:
+    """An inline kernel with a grid. Operations that follow one another share it where they can, and a result
+    that only they use never reaches memory."""
 
-    def bind(role: str, ref: Ref, layout: Layout) -> Ref:
-        block = Storage(
-            f"{ref.storage.name}_block", shape=_block_shape(ref.shape, layout, units), dtype=ref.dtype
+    def __init__(self, t: Translator, plan: _Plan, shapes: Sequence[Shape]) -> None:
+        self._t, self._totals, self._units = t, plan.units, _choose_units(plan, shapes)
+        counts = [-(-total // unit) for total, unit in zip(plan.units, self._units, strict=True)]
+        moving = [axis for axis, count in enumerate(counts) if count > 1]
+        names = itertools.cycle("ijklmn")
+        self._axes = {axis: Axis(Symbol(next(names)), literal(counts[axis])) for axis in moving}
+        self._body = Block()
+        self._operands: list[Statement] = []
+        self._blocks: dict[tuple[Ref, tuple[tuple[int | None, int], ...]], Item] = {}
+        self._statement = t.statement("kernel", body=self._body, operands=self._operands, is_optional=True)
+        self._statement.annotation = spell_grid(list(self._axes.values()), len(self._axes), None)
+        self._statement.declares = tuple(axis.symbol for axis in self._axes.values())
+
+    def can_take(self, plan: _Plan, operands: Sequence[Item]) -> bool:
+        if self._t.block.items[-1:] != [self._statement] or plan.units != self._totals:
+            return False
+        sizes = zip(self._units, self._totals, _steps(plan), strict=True)
+        is_legal = all(unit == total or unit % step == 0 for unit, total, step in sizes)
+        is_same_size = plan.layouts[-1] == _following(range(len(plan.units)))
+        is_ready = all(
+            (item.ref, tuple(layout)) in self._blocks
+            for item, layout in zip(operands, plan.layouts, strict=False)
+            if isinstance(item, Stored) and item.ref.storage in self._statement.writes
         )
-        index: list[Part] = [axes[axis].symbol if axis in axes else "0" for axis, _ in layout]
-        template = f"{role} {{}} = {{}}" + f" @block({elements.spell_shape(block.shape)}, [{{}}])" * bool(
-            layout
-        )
-        header.append(Statement(template, (block, ref.node, listed(index))))
-        symbols.append(block)
+        return is_legal and is_same_size and is_ready and len(self._blocks) < _MOST_BLOCKS
+
+    def _bind(self, role: str, ref: Ref, layout: Layout) -> Ref:
+        shape = _block_shape(ref.shape, layout, self._units)
+        block = Storage(f"{ref.storage.name}_block", shape=shape, dtype=ref.dtype)
+        index: list[Part] = [self._axes[axis].symbol if axis in self._axes else "0" for axis, _ in layout]
+        template = f"{role} {{}} = {{}}" + f" @block({elements.spell_shape(shape)}, [{{}}])" * bool(layout)
+        self._operands.append(Statement(template, (block, ref.node, listed(index)), serves=block))
+        self._statement.declares += (block,)
         return block.ref()
 
-    seen: list[Item] = [
-        item.broadcast(_block_shape(shape, layout, units))
-        if isinstance(item, Value) and item.literal is not None
-        else Stored(bind("in", t.program.ref_of(item), layout))
-        for item, shape, layout in zip(operands, shapes, plan.layouts, strict=False)
+    def _block_of(self, item: Item, layout: Layout) -> Item:
+        if not isinstance(item, Stored):
+            assert isinstance(item, Value)
+            return item.broadcast(_block_shape(item.shape, layout, self._units))
+        key = item.ref, tuple(layout)
+        if key not in self._blocks:
+            self._blocks[key] = Stored(self._bind("in", item.ref, layout))
+        return self._blocks[key]
+
+    def add(self, op: Operation, plan: _Plan, operands: Sequence[Item]) -> Stored:
+        t, layout = self._t, plan.layouts[-1]
+        seen = list(map(self._block_of, operands, plan.layouts))
+        with t.inside(Block()) as declaration:
+            result = t.scratch("t", op.shape, op.stored)
+        t.block.items[-1:-1] = declaration.items
+        self._statement.writes += (result.storage,)
+        block = self._bind("out", t.reshape_ref(result, plan.result_view or op.shape), layout)
+        shape = tuple(
+            n
+            for n, (axis, _) in zip(block.shape, layout, strict=True)
+            if axis is not None or not plan.result_view
+        )
+        with t.in_kernel(self._body, Grid([], [], {})):
+            value = t.value(t.operate(dataclasses.replace(op, block_shape=shape), seen)[0])
+            stored = t.reshape(value, block.shape)
+            t.statement("{} = {};", block.node, stored.node, writes=(block.storage,), serves=result.storage)
+        if not plan.result_view:
+            self._blocks[result, tuple(layout)] = value
+        return Stored(result)
+
+
+def _in_blocks(t: Translator, op: Operation, operands: Sequence[Item], plan: _Plan) -> list[Item]:
+    program = t.program
+    given = [
+        x if isinstance(x, Value) and x.literal is not None else Stored(program.ref_of(x)) for x in operands
     ]
-    result = t.scratch("t", op.shape, op.stored)
-    block, body = bind("out", t.reshape_ref(result, plan.result_view or op.shape), plan.layouts[-1]), Block()
-    shape = tuple(
-        n
-        for n, (axis, _) in zip(block.shape, plan.layouts[-1], strict=True)
-        if axis is not None or not plan.result_view
-    )
-    with t.in_kernel(body, Grid([], [], {})):
-        (made,) = t.operate(dataclasses.replace(op, block_shape=shape), seen)
-        t.store(block, t.reshape(t.value(made), block.shape))
-    annotation = spell_grid(list(axes.values()), len(axes), None)
-    t.statement(
-        "kernel",
-        body=body,
-        declares=tuple(symbols),
-        writes=(result.storage,),
-        operands=header,
-        annotation=annotation,
-    )
-    return [Stored(result)]
+    if program.blocked is None or not program.blocked.can_take(plan, given):
+        shapes = [*(tuple(type_.shape) for type_ in op.operand_types), plan.result_view or op.shape]
+        program.blocked = BlockedKernel(t, plan, shapes)
+    return [program.blocked.add(op, plan, given)]
 
 
 def _slice(t: Translator, op: Operation, x: Item) -> Ref | None:
@@ -255,4 +288,4 @@ def operate(t: Translator, op: Operation, operands: Sequence[Item]) -> list[Item
         return [Stored(ref)]
     shapes = [tuple(type_.shape) for type_ in op.operand_types]
     plan = _plan(op, shapes)
-    return _in_blocks(t, op, operands, shapes, plan) if plan else None
+    return _in_blocks(t, op, operands, plan) if plan else None

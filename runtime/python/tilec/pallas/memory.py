@@ -146,6 +146,10 @@ def bitcast_rows(b: Builder, x: Value, dtype: DType) -> Value:
     return b.reshape(pieces, (*leading, rows * shape[-2], lanes))
 
 
+def _unless_all_true(mask: Value | None) -> Value | None:
+    return None if mask is None or mask.literal else mask
+
+
 class MemoryBuilder(Builder):
     def __init__(self) -> None:
         super().__init__()
@@ -231,7 +235,7 @@ class MemoryBuilder(Builder):
         return self.transpose(value, step.argument)
 
     def load(self, ref: Ref, mask: Value | None = None, other: Value | None = None) -> Value:
-        storage = ref.storage
+        storage, mask = ref.storage, _unless_all_true(mask)
         if not math.prod(ref.shape):
             return literal(0, ref.dtype, ref.shape)
         if storage.semaphore:
@@ -281,7 +285,7 @@ class MemoryBuilder(Builder):
         self.store(before, self._apply(value, dataclasses.replace(step, argument=argument)))
 
     def store(self, ref: Ref, value: Value, mask: Value | None = None, operator: str = "=") -> None:
-        storage = ref.storage
+        storage, mask = ref.storage, _unless_all_true(mask)
         if not math.prod(ref.shape):
             return
         if ref.pending:

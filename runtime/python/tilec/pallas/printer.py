@@ -54,11 +54,6 @@ def mentions(parts: Iterable[Part]) -> Iterator[Symbol | Node]:
             yield part
 
 
-def _all_parts(statement: Statement) -> list[Part]:
-    heading = [*(statement.operands or ()), *([statement.annotation] if statement.annotation else ())]
-    return [*statement.parts, *(part for item in heading for part in item.parts)]
-
-
 class _Survey:
     """Decides which items stay, and which expressions are nested in their users."""
 
@@ -71,6 +66,7 @@ class _Survey:
         self._writes: dict[Symbol | None, list[int]] = collections.defaultdict(list)
         # Each use is a position, its block, and the loops around it.
         self._uses: dict[Node, list[tuple[int, Block, tuple[Statement, ...]]]] = collections.defaultdict(list)
+        self.symbols.update(root.declares)
         self._number(root)
         self._visit(root, Block(), ())
 
@@ -117,8 +113,11 @@ class _Survey:
             self.nested.add(node)
         self._use(node.parts, uses[0] if node in self.nested else (self._starts[node], block, loops))
 
+    def _is_wanted(self, statement: Statement) -> bool:
+        return statement.is_wanted() and (statement.serves is None or statement.serves in self.symbols)
+
     def _visit(self, statement: Statement, block: Block, loops: tuple[Statement, ...]) -> None:
-        if not statement.is_wanted():
+        if not self._is_wanted(statement):
             return
         inner_loops = (*loops, statement) if statement.repeats else loops
         blocks = list(filter(None, (statement.otherwise, statement.body)))
@@ -135,8 +134,10 @@ class _Survey:
             and (blocks or self.symbols.isdisjoint(statement.declares))
         ):
             return
-        self.kept.add(statement)
-        self._use(_all_parts(statement), (self._starts[statement], block, loops))
+        operands = list(filter(self._is_wanted, statement.operands or ()))
+        for item in [statement, *operands, *filter(None, [statement.annotation])]:
+            self.kept.add(item)
+            self._use(item.parts, (self._starts[statement], block, loops))
 
 
 class Printer:
@@ -213,7 +214,8 @@ class Printer:
         if statement.operands is None:
             self._lines.append(Line(f"{start} {{", statement.origin))
             return
-        operands = [Line(self._expand(operand).text, operand.origin) for operand in statement.operands]
+        kept = [operand for operand in statement.operands if operand in self._survey.kept]
+        operands = [Line(self._expand(operand).text, operand.origin) for operand in kept]
         joined = f"{start}({', '.join(operand.text for operand in operands)}) {{"
         if len(joined) <= _LONGEST_HEADER and not any(operand.origin for operand in operands):
             self._lines.append(Line(joined, statement.origin))
@@ -237,7 +239,8 @@ class Printer:
     def _statement(self, statement: Statement, indent: str, scope: list[str]) -> None:
         own_scope = [] if statement.body else scope
         for symbol in statement.declares:
-            self._declare(symbol, symbol.name, own_scope)
+            if symbol in self._survey.symbols or not statement.body:
+                self._declare(symbol, symbol.name, own_scope)
         if not statement.body:
             self._lines.append(Line(indent + self._simple(statement), statement.origin))
             return

@@ -7,45 +7,66 @@ elsewhere is stored when that need appears. Large operations are in large.py.
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from ..arrays import Array
-from . import elements, large
+import jax
+import numpy as np
+
+from . import elements, jax_internals, large
 from .memory import Ref, Storage, Stored
 from .module import Saver
 from .origin import Origin, Refusal
 from .printer import Line
 from .rules.control import CONTROL
 from .syntax import Block, Statement, Symbol
-from .translate import RULES, Grid, Item, Operation, Translator
+from .translate import RULES, Grid, Item, Operation, Translator, is_ref
 from .values import Value
 
 _LARGEST_EMBEDDED = 4096  # elements of a constant, where larger ones can be operands
 
 
 class Program:
-    def __init__(self, passes_constants: bool) -> None:
+    def __init__(self, passes_captures: bool) -> None:
         self._t = Translator()
         self._t.program = self
         self._body = self._t.block
-        self._passes_constants = passes_constants
+        self._passes_captures = passes_captures
         self._inputs: list[Storage] = []
+        self._updated: list[Storage] = []
         self._homes: dict[Block, tuple[Block, Statement]] = {}  # where each inline kernel's body stands
         self._stored: dict[Value, Stored] = {}
-        self.constants: list[Array] = []  # the operands that follow the function's own
+        self.blocked: large.BlockedKernel | None = None  # the last one
+        self.captured: list[Any] = []  # the values of the operands that follow the function's own
+        self.input_types: list[Any] = []
 
     @property
     def translator(self) -> Translator:
         return self._t
 
-    def input(self, name: str, shape: elements.Shape, dtype: elements.DType) -> Stored:
-        self._inputs.append(Storage(name, shape=shape, dtype=dtype))
-        return Stored(self._inputs[-1].ref())
+    def input(self, name: str, aval: Any) -> Item:
+        """An operand for an array, or for a ref of JAX's, which is `inout`."""
+        shape, dtype = elements.layout(aval)
+        storage = Storage(name, shape=shape, dtype=dtype)
+        (self._updated if is_ref(aval) else self._inputs).append(storage)
+        self.input_types.append(aval)
+        return storage.ref() if is_ref(aval) else Stored(storage.ref())
 
-    def constant(self, array: Array) -> Item:
-        if not (self._passes_constants and self._t.is_in_program and array.size > _LARGEST_EMBEDDED):
-            return self._t.constant(array)
-        self.constants.append(array.view(elements.stored(array.dtype)))
-        return self.input("table", array.shape, self.constants[-1].dtype)
+    def capture(self, value: Any, aval: Any) -> Item:
+        """What the function uses from outside it."""
+        is_known = not is_ref(aval) and not isinstance(value, jax_internals.Tracer)
+        if (
+            self._passes_captures
+            and self._t.is_in_program
+            and not (is_known and aval.size <= _LARGEST_EMBEDDED)
+        ):
+            self.captured.append(value)
+            return self.input("captured", aval)
+        if not is_known:
+            raise Refusal("it captures a Ref or a traced value; pass that as an argument")
+        if jax_internals.is_key(aval.dtype):
+            return self._t.constant(np.asarray(jax.random.key_data(value)))
+        elements.stored(aval.dtype)
+        return self._t.constant(np.asarray(value).astype(aval.dtype))
 
     @contextlib.contextmanager
     def inline_kernel(self) -> Iterator[None]:
@@ -135,11 +156,11 @@ class Program:
         outputs: list[Storage] = []
         for item in results:
             outputs.append(self._output(item, "result", outputs))
-        groups = {"in": self._inputs, "out": outputs}
+        groups = {"in": self._inputs, "out": outputs, "inout": self._updated}
         operands = [
             Statement(f"{role} {{}}: {s.spell_type()}", (s,)) for role, group in groups.items() for s in group
         ]
-        symbol, declared = Symbol(name), (*self._inputs, *outputs)
+        symbol, declared = Symbol(name), (*self._inputs, *outputs, *self._updated)
         self._t.module.declare(
             symbol,
             Statement("program {}", (symbol,), place, self._body, declares=declared, operands=operands),

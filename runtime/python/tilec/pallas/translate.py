@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
-import numpy as np
 
 from . import elements, jax_internals, narrow, origin
 from .elements import DType, Shape
@@ -173,22 +172,12 @@ class Translator(MemoryBuilder):
         assert not isinstance(item, Ref)
         return self.load(item.ref) if isinstance(item, Stored) else item
 
-    def from_array(self, array: Any, aval: Any) -> Item:
-        if is_ref(aval):
-            raise Refusal("the function captures a Ref that was made outside it")
-        if isinstance(array, jax_internals.Tracer):
-            raise Refusal("the function captures a traced value; pass it as an argument")
-        if jax_internals.is_key(aval.dtype):
-            return self.program.constant(np.asarray(jax.random.key_data(array)))
-        elements.stored(aval.dtype)
-        return self.program.constant(np.asarray(array).astype(aval.dtype))
-
     def evaluate(
         self, jaxpr: Any, arguments: Sequence[Item], is_needed: Sequence[bool] | None = None
     ) -> list[Item]:
         """An open jaxpr takes its consts first among the arguments. A result that is not needed is unspecified."""
         consts = zip(getattr(jaxpr, "consts", ()), getattr(jaxpr, "jaxpr", jaxpr).constvars, strict=False)
-        arguments = [*(self.from_array(const, var.aval) for const, var in consts), *arguments]
+        arguments = [*(self.program.capture(const, var.aval) for const, var in consts), *arguments]
         jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
         bound = dict(zip([*jaxpr.constvars, *jaxpr.invars], arguments, strict=True))
         wanted = is_needed or [True] * len(jaxpr.outvars)
@@ -198,7 +187,7 @@ class Translator(MemoryBuilder):
 
         def read(atom: Any) -> Item:
             return (
-                self.from_array(atom.val, atom.aval)
+                self.program.capture(atom.val, atom.aval)
                 if isinstance(atom, jax_internals.Literal)
                 else bound[atom]
             )

@@ -63,7 +63,7 @@ def platform_index(t: Translator, op: Operation) -> Item:
     fitting = [i for i, names in enumerate(platforms) if names is None or "cpu" in names]
     if not fitting:
         raise Refusal("it has no default branch")
-    return t.from_array(fitting[-1], op.result_types[0])
+    return t.program.capture(fitting[-1], op.result_types[0])
 
 
 @rule("debug_print")

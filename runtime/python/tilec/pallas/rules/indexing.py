@@ -80,7 +80,7 @@ def gather(t: Translator, op: Operation, x: Value, indices: Value) -> Value:
     result = select(t, x, [*tiles, *subscripts.everything(x.shape[x.rank - rows :])]).broadcast(op.shape)
     if op.params["mode"].name != "FILL_OR_DROP" or is_inside.literal:
         return result
-    return t.where(is_inside, result, t.value(t.from_array(op.params["fill_value"], op.result_types[0])))
+    return t.where(is_inside, result, t.value(t.program.capture(op.params["fill_value"], op.result_types[0])))
 
 
 @rule("scatter", "scatter-add", "scatter-sub", *_COMBINERS)

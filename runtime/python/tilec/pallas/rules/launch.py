@@ -110,6 +110,7 @@ def pallas_call(t: Translator, op: Operation, *operands: Item) -> list[Item]:
             refs[source] = refs[number]
     kernel.scratch += [storage_for(*parameter) for parameter in parameters[scalar_count + blocked_count :]]
     refs += [storage.ref() for storage in kernel.scratch]
+    kernel.demote_unneeded(op.is_needed)
 
     grid = user_grid(mapping, kernel.axes, [axis.index for axis in kernel.axes])
     kernel.translate(grid, lambda: t.evaluate(jaxpr, [*seen, *refs]))

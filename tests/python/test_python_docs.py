@@ -1,0 +1,23 @@
+"""The examples in the Python package's manuals do what they say."""
+
+import re
+import runpy
+
+from harness import ROOT
+
+
+def run_examples(page, folder):
+    """Gives the page's text, and the names that its examples define."""
+    text = (ROOT / "docs" / page).read_text()
+    (folder / "model.py").write_text("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)))
+    return text, runpy.run_path(str(folder / "model.py"))
+
+
+def test_calling(tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert run_examples("python.md", tmp_path)[1]["pick"](1, [5, 6, 7, 8]) == 6
+
+
+def test_importing(tmp_path):
+    text, names = run_examples("pallas.md", tmp_path)
+    assert names["source"].endswith(re.search(r"```tile\n(.*?)```", text, re.DOTALL)[1])
