@@ -3,6 +3,7 @@
 
 #include "cpu/arithmetic.h"
 #include "cpu/calls.h"
+#include "cpu/frame.h"
 
 enum {
     MAX_SHUFFLED_STRIDE = 4, // lanes further apart are loaded one by one
@@ -248,6 +249,33 @@ static Code load_contiguous(Emitter *e, const Memory *memory, Code address, int 
     return load;
 }
 
+static void store_contiguous(Emitter *e, const Memory *memory, Code address, Lanes lanes, Code value) {
+    value = lanes.active == 1 ? code_lane(e, value, 0) : code_slice(e, value, 0, 1, lanes.active);
+    LLVMSetAlignment(LLVMBuildStore(e->builder, value, address), (unsigned)dtype_size(memory->dtype));
+}
+
+// Most masks are true in every lane but at an edge, and masked instructions are slow or missing.
+// Stores `stored`, or else loads.
+static Code access_where(Emitter *e, const Memory *memory, Code address, Lanes lanes, Code mask, Code stored,
+                         Code other) {
+    Code result = stored ? NULL : frame_variable(e, LLVMTypeOf(other));
+    Code is_partial = code_any(e, code_xor(e, mask, code_lane_mask(e, lanes.width, lanes.active)));
+    LLVMBasicBlockRef after = flow_new_block(e, "accessed"), whole = flow_if(e, is_partial);
+    Code masked =
+        masked_access(e, stored ? "llvm.masked.store" : "llvm.masked.load", stored, address, mask, other);
+    if (!stored)
+        code_store(e, masked, result);
+    LLVMBuildBr(e->builder, after);
+    LLVMPositionBuilderAtEnd(e->builder, whole);
+    if (stored)
+        store_contiguous(e, memory, address, lanes, stored);
+    else
+        code_store(e, code_slice(e, load_contiguous(e, memory, address, lanes.active), 0, 1, lanes.width),
+                   result);
+    flow_continue_in(e, after);
+    return stored ? NULL : frame_read(e, result);
+}
+
 // Loads whole vectors and keeps every stride-th lane. The last one overlaps, so as to end where the data
 // does.
 static Code load_strided(Emitter *e, const Memory *memory, Code first, int stride, int width) {
@@ -276,7 +304,7 @@ static Code load_stored(Emitter *e, const Memory *memory, Access access, Lanes l
     other = code_splat(e, other ? other : LLVMConstNull(stored_type(e, memory->dtype)), lanes.width);
     mask = active_mask(e, lanes, mask);
     if (stride == 1)
-        return masked_access(e, "llvm.masked.load", NULL, access.first, mask, other);
+        return access_where(e, memory, access.first, lanes, mask, NULL, other);
     return masked_access(e, "llvm.masked.gather", NULL, lane_addresses(e, memory, access, lanes.width), mask,
                          other);
 }
@@ -295,11 +323,9 @@ void memory_store(Emitter *e, const Memory *memory, const Point *point, Lanes la
     value =
         code_splat(e, memory->dtype == DTYPE_BOOL ? code_resize(e, value, e->i8, false) : value, lanes.width);
     if (contiguous && !mask) {
-        value = lanes.active == 1 ? code_lane(e, value, 0) : code_slice(e, value, 0, 1, lanes.active);
-        LLVMSetAlignment(LLVMBuildStore(e->builder, value, access.first),
-                         (unsigned)dtype_size(memory->dtype));
+        store_contiguous(e, memory, access.first, lanes, value);
     } else if (contiguous) {
-        masked_access(e, "llvm.masked.store", value, access.first, active_mask(e, lanes, mask), NULL);
+        access_where(e, memory, access.first, lanes, active_mask(e, lanes, mask), value, NULL);
     } else {
         masked_access(e, "llvm.masked.scatter", value, lane_addresses(e, memory, access, lanes.width),
                       active_mask(e, lanes, mask), NULL);

@@ -96,16 +96,42 @@ static void store_transposed(Emitter *e, const Store *store, int across) {
     nest_end(e, &nest);
 }
 
+static bool rows_adjoin(const Memory *memory, const Extents *extents, int inner) {
+    return code_equals(memory->strides[inner], 1) &&
+           code_equals(memory->strides[inner - 1], extents->shape[inner]);
+}
+
+// Short rows that lie end to end, in the destination and in all that is loaded, go as one long row.
+static Store join_rows(Emitter *e, const Store *store, const Recipe *recipe) {
+    Store joined = *store;
+    int inner = store->inner_axis;
+    const Extents *extents = &store->extents;
+    if (inner == 0 || store->mask || recipe->uses_positions || extents->bounds[inner] ||
+        extents->shape[inner] != store->value->type->shape[inner] || !rows_adjoin(&store->to, extents, inner))
+        return joined;
+    for (int i = 0; i < recipe->loads.count; i++)
+        if (!rows_adjoin(memory_of_ref(e, ir_operand(recipe->loads.items[i]->op, 0)), extents, inner))
+            return joined;
+    joined.extents.shape[inner] *= extents->shape[inner - 1];
+    joined.extents.shape[inner - 1] = 1;
+    if (extents->bounds[inner - 1])
+        joined.extents.bounds[inner] =
+            code_mul(e, extents->bounds[inner - 1], code_i64(e, extents->shape[inner]));
+    return joined;
+}
+
 void emit_store_nest(Emitter *e, const Store *store) {
     Recipe recipe = recipe_of(e->arena, store->value);
     int across = recipe_lane_axis(&recipe, store->value);
     recipe.has_masks |= store->mask != NULL;
     recipe.widest = (int)greatest(recipe.widest, dtype_size(store->to.dtype));
     if (!store->mask && store->extents.shape[across] > 1 && store->extents.shape[store->inner_axis] > 1 &&
-        !(recipe.vector_axes >> store->inner_axis & 1))
+        !(recipe.vector_axes >> store->inner_axis & 1)) {
         store_transposed(e, store, across);
-    else
-        store_rows(e, store, lanes_of_recipe(e, &recipe));
+        return;
+    }
+    Store joined = join_rows(e, store, &recipe);
+    store_rows(e, &joined, lanes_of_recipe(e, &recipe));
 }
 
 // Columns that are joined side by side are interleaved in registers.

@@ -133,6 +133,8 @@ static unsigned visit(void *data, const Value *value) {
         return axes ? *axes : 0;
     note_type(walk, op);
     walk->recipe.cost += op_cost(op);
+    walk->recipe.uses_positions |= op->opcode != OP_ELEMENTWISE && op->opcode != OP_LOAD &&
+                                   (op->opcode != OP_BROADCAST || ir_operand(op, 0)->type->rank > 0);
     walk->recipe.has_maths |= op_cost(op) > 8;
     if (op->opcode == OP_LOAD || op->opcode == OP_GATHER)
         VEC_PUSH(walk->arena, &walk->recipe.loads, (Value *)value);

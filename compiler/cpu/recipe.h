@@ -41,6 +41,7 @@ typedef struct Recipe {
     int widest;           // the most bytes that an element takes on its way
     bool has_masks;       // it has bools other than comparisons that go straight to a select
     bool has_maths;       // which takes many registers
+    bool uses_positions;  // it has more than elementwise ops, loads and broadcast scalars
     bool has_gathers;     // or takes
     unsigned vector_axes; // as op_vector_axes
 } Recipe;

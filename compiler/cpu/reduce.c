@@ -283,9 +283,8 @@ static void reduce_across_lanes(Reduction *reduction) {
     int axis = last_long_axis(reduction, reduction->reduced), width = lanes_of_recipe(e, &reduction->recipe);
     axis = axis < 0 ? __builtin_ctz(reduction->reduced) : axis;
     int64_t length = extents->shape[reduction->lane_axis], height = extents->shape[axis];
-    if (reduction->finds_index)
-        width = native_lanes(e, reduction->recipe.widest);
-    else if (reduction->recipe.cost <= RECIPE_CHEAP && width == 4 * native_lanes(e, reduction->recipe.widest))
+    if (!reduction->finds_index && reduction->recipe.cost <= RECIPE_CHEAP &&
+        width == 4 * native_lanes(e, reduction->recipe.widest))
         width = (int)least(2 * (int64_t)width, MAX_LANES / 2);
     // Memory gives a large tile fastest as a few streams: its rows if they are long, else parts of its
     // height. Summing it in bands also loses less to rounding.
