@@ -2,6 +2,7 @@
 #include "cpu/nest.h"
 
 #include "cpu/arithmetic.h"
+#include "cpu/frame.h"
 #include "cpu/prefetch.h"
 
 Store store_to_ref(Emitter *e, const Value *ref, const Value *value) {
@@ -30,25 +31,65 @@ static Pieces pieces_along(Emitter *e, const Store *store, int axis, int size) {
     return pieces_of(e, store->extents.shape[axis], size, store->extents.bounds[axis]);
 }
 
-static void store_rows(Emitter *e, const Store *store, int width) {
+// Where the vectors of one row go.
+typedef struct Row {
+    const Store *store;
+    Point point;
+    Code bypasses;          // the caches; may be NULL
+    Code held, held_column; // variables for a vector whose store is put off; NULL if none is
+} Row;
+
+static void store_vector(Emitter *e, const Row *row, Coordinate column, Lanes lanes, Code value, Code mask) {
+    Point point = row->point;
+    point.at[row->store->inner_axis] = coordinate_moved(column, 0, lanes.active > 1);
+    if (row->bypasses)
+        memory_store_bypassing(e, &row->store->to, &point, lanes, value, row->bypasses);
+    else
+        memory_store(e, &row->store->to, &point, lanes, value, mask);
+}
+
+static void store_held(Emitter *e, const Row *row, int width) {
+    Code column = frame_read(e, row->held_column);
+    LLVMBasicBlockRef after = flow_if(e, code_compare_with(e, LLVMIntSGE, column, 0));
+    store_vector(e, row, coordinate_of(e, column), lanes_for(width), frame_read(e, row->held), NULL);
+    flow_end_if(e, after);
+}
+
+// A load waits for an earlier store at the same offset in another page, and malloc puts an output just there.
+// Where a value takes long to compute, its store therefore comes after the next one's loads.
+static void store_row(Emitter *e, Row *row, const Recipe *recipe, int width) {
+    const Store *store = row->store;
     int inner = store->inner_axis;
-    bool is_long = store->extents.shape[inner] * dtype_size(store->to.dtype) >= LEAST_BYPASSING_BYTES;
-    Code bypasses = is_long && !store->mask && width * dtype_size(store->to.dtype) % 16 == 0
-                        ? memory_can_bypass(e, &store->to, inner)
-                        : NULL;
-    Point point = {0};
-    Nest nest = nest_begin(e, &store->extents, ~(1U << inner), &point);
+    if (recipe->has_maths && store->is_to_array && !store->mask &&
+        store->extents.shape[inner] >= 4 * (int64_t)width) {
+        row->held = frame_variable_of(e, code_splat(e, LLVMConstNull(code_type(e, store->to.dtype)), width));
+        row->held_column = frame_variable_of(e, code_i64(e, -1));
+    }
     for (Pieces piece = pieces_along(e, store, inner, width); pieces_next(&piece);) {
         Evaluation evaluation = evaluation_of(e, lanes_for(piece.count));
-        point.at[inner] = coordinate_moved(piece.at, 0, piece.count > 1);
+        row->point.at[inner] = coordinate_moved(piece.at, 0, piece.count > 1);
         prefetch_step(e, least(width, store->extents.shape[inner]));
-        Code value = evaluate_stored(&evaluation, store, &point);
-        Code mask = store->mask ? evaluate_at(&evaluation, store->mask, &point) : NULL;
-        if (bypasses)
-            memory_store_bypassing(e, &store->to, &point, evaluation.lanes, value, bypasses);
-        else
-            memory_store(e, &store->to, &point, evaluation.lanes, value, mask);
+        Code value = evaluate_stored(&evaluation, store, &row->point);
+        Code mask = store->mask ? evaluate_at(&evaluation, store->mask, &row->point) : NULL;
+        if (row->held && piece.count == width) {
+            store_held(e, row, width);
+            code_store(e, code_splat(e, value, width), row->held);
+            code_store(e, coordinate_start(e, piece.at), row->held_column);
+        } else {
+            store_vector(e, row, piece.at, evaluation.lanes, value, mask);
+        }
     }
+    if (row->held)
+        store_held(e, row, width);
+}
+
+static void store_rows(Emitter *e, const Store *store, const Recipe *recipe) {
+    int inner = store->inner_axis, size = dtype_size(store->to.dtype), width = lanes_of_recipe(e, recipe);
+    Row row = {.store = store};
+    if (store->extents.shape[inner] * size >= LEAST_BYPASSING_BYTES && !store->mask && width * size % 16 == 0)
+        row.bypasses = memory_can_bypass(e, &store->to, inner);
+    Nest nest = nest_begin(e, &store->extents, ~(1U << inner), &row.point);
+    store_row(e, &row, recipe, width);
     nest_end(e, &nest);
 }
 
@@ -131,7 +172,7 @@ void emit_store_nest(Emitter *e, const Store *store) {
         return;
     }
     Store joined = join_rows(e, store, &recipe);
-    store_rows(e, &joined, lanes_of_recipe(e, &recipe));
+    store_rows(e, &joined, &recipe);
 }
 
 // Columns that are joined side by side are interleaved in registers.

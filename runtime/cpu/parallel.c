@@ -10,6 +10,7 @@
 enum {
     CYCLES_WORTH_A_THREAD = 6000,
     CYCLES_OF_A_GRAIN = 4000, // steps are handed out in grains of at least this much work
+    SHARES = 8,               // a thread takes this fraction of its run at a time
     MAX_GRAINS = 1 << 30,
 };
 
@@ -65,32 +66,38 @@ static uint64_t pack(uint64_t begin, uint64_t end) {
     return end << 32 | begin;
 }
 
-static bool take_own(Run *run, int64_t *grain) {
-    for (uint64_t bounds = run->bounds; (uint32_t)bounds < bounds >> 32;)
-        if (atomic_compare_exchange_weak(&run->bounds, &bounds, bounds + 1)) {
-            *grain = (uint32_t)bounds;
-            return true;
-        }
-    return false;
-}
-
-static bool steal(Run *victim, Run *own, int64_t *grain) {
-    for (uint64_t bounds = victim->bounds; (uint32_t)bounds < bounds >> 32;) {
-        uint64_t begin = (uint32_t)bounds, end = bounds >> 32, middle = (begin + end) / 2;
-        if (atomic_compare_exchange_weak(&victim->bounds, &bounds, pack(begin, middle))) {
-            own->bounds = pack(middle + 1, end);
-            *grain = (int64_t)middle;
+// Each locked instruction waits for the thread's stores to drain, so it takes several grains while many are
+// left.
+static bool take_own(Run *run, int64_t grains[2]) {
+    for (uint64_t bounds = run->bounds; (uint32_t)bounds < bounds >> 32;) {
+        uint64_t count = ((bounds >> 32) - (uint32_t)bounds) / SHARES + 1;
+        if (atomic_compare_exchange_weak(&run->bounds, &bounds, bounds + count)) {
+            grains[0] = (uint32_t)bounds;
+            grains[1] = grains[0] + (int64_t)count;
             return true;
         }
     }
     return false;
 }
 
-static bool take(Job *job, int index, int64_t *grain) {
-    if (take_own(&job->runs[index], grain))
+static bool steal(Run *victim, Run *own, int64_t grains[2]) {
+    for (uint64_t bounds = victim->bounds; (uint32_t)bounds < bounds >> 32;) {
+        uint64_t begin = (uint32_t)bounds, end = bounds >> 32, middle = (begin + end) / 2;
+        if (atomic_compare_exchange_weak(&victim->bounds, &bounds, pack(begin, middle))) {
+            own->bounds = pack(middle + 1, end);
+            grains[0] = (int64_t)middle;
+            grains[1] = grains[0] + 1;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool take(Job *job, int index, int64_t grains[2]) {
+    if (take_own(&job->runs[index], grains))
         return true;
     for (int i = 1; i < job->count; i++)
-        if (steal(&job->runs[(index + i) % job->count], &job->runs[index], grain))
+        if (steal(&job->runs[(index + i) % job->count], &job->runs[index], grains))
             return true;
     return false;
 }
@@ -104,11 +111,11 @@ int64_t tile_rt_next(void *worker, int64_t range[2]) {
         self->steps_left = 0;
         return range[1] > 0;
     }
-    for (int64_t grain = 0; take(job, self->index, &grain);) {
-        int64_t first = grain * job->grain;
+    for (int64_t grains[2]; take(job, self->index, grains);) {
+        int64_t first = grains[0] * job->grain, count = (grains[1] - grains[0]) * job->grain;
         if (first < job->faulting_step) {
             range[0] = self->first_step = first;
-            range[1] = job->steps - first < job->grain ? job->steps : first + job->grain;
+            range[1] = job->steps - first < count ? job->steps : first + count;
             return 1;
         }
     }
