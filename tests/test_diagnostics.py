@@ -135,6 +135,7 @@ REFUSED = [
     ("limit", "operations", "fn f() { var i = 0; while true { i += 1; } return i; } const c = f();"),
     ("limit", "constant", "const c = ones([16384, 16384]);"),
     ("limit", "elements", kernel("let v = zeros([65536, 65536]);")),
+    ("limit", "terms", "dim N; kernel k(out o: f32[" + "N + " * 300 + "N]) { }"),
     ("limit", "axes", kernel("let v = x[" + "None, " * 11 + "];")),
 ]
 
@@ -147,6 +148,11 @@ def test_refused(check, code, words, source):
     assert (done.returncode, set(codes(done))) == (1, {code}), done.stderr
     assert len(codes(done)) == 1 or "curly" in words, done.stderr
     assert words in re.sub(r"^ *\d* \| .*$", "", done.stderr, flags=re.MULTILINE)
+
+
+def test_calls_that_multiply_are_refused_before_they_are_inlined(check):
+    source = "program p0() { }" + "".join(f"program p{i + 1}() {{ p{i}(); p{i}(); }}" for i in range(80))
+    assert codes(check(source, "--target=tpu-sim")) == ["limit"]
 
 
 def test_one_run_reports_several_errors(check):

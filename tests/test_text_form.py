@@ -29,6 +29,7 @@ entry kernel k(in %x: &f32[4], out %o: &f32[4]) {{
         ("%w: f32[4] = add %v, 1.0", "one shape"),
         ("%w: f32 = reduce %v, by = add, axes = [1]", "axes that its tile has"),
         ("%w: f32[N] = broadcast 1.0", "run-time ones only in a ref"),
+        ("%w: &f32[-1] = scratch", "extents within 0"),
         ("%w: f32 = if true { yield 1.0 }", "yield values"),
         ("for %i in 0..4 step 0 {}", "not 0"),
         ('print 1, "{} {}"', "{} for each value"),
@@ -41,6 +42,29 @@ entry kernel k(in %x: &f32[4], out %o: &f32[4]) {{
 )
 def test_refused(body, says):
     assert says in tilec("check", "-", input=kernel(body), status=1).stderr
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_bounds_message_need_not_show_both_numbers(target):
+    source = kernel('bounds 7, 4, "row {} is too far"')
+    done = tilec("run", "-", "x=ones", f"--target={target}", input=source, status=3)
+    assert "error: row 7 is too far [bounds]" in done.stderr
+
+
+LONG = {
+    "calls inside": "local program p0() {}\n"
+    + "".join(f"local program p{i + 1}() {{ call p{i}() }}\n" for i in range(1500)),
+    "views of views": "entry program p(in %v0: &f32[4]) {\n"
+    + "".join(f"%v{i + 1}: &f32[4] = view %v{i}[:]\n" for i in range(1500))
+    + "}",
+    "terms": "entry program p[N](in %v: &f32[" + "N + " * 1500 + "N]) {}",
+}
+
+
+@pytest.mark.parametrize("what", LONG)
+def test_limits(what):
+    error = tilec("check", "-", input="tir 1\n" + LONG[what], status=1).stderr.splitlines()[0]
+    assert what in error and error.endswith("[limit]")
 
 
 def test_a_newer_version_is_named():

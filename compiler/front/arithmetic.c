@@ -101,6 +101,7 @@ static Term index_operation(Lower *lower, Elementwise operation, const Term *ope
         const Size *right = left ? term_as_size(lower, operands[1]) : NULL;
         if (right && size_terms(left) + size_terms(right) <= LIMIT_SIZE_TERMS)
             return term_size(lower, size_binary(lower->arena, (SizeKind)kind, left, right));
+        traits.is_too_long |= right != NULL;
         Value *first = term_emit(lower, operands[0]);
         return term_of(lower, arithmetic_emit_index(lower, operation, first, term_emit(lower, operands[1])),
                        traits);

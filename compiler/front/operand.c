@@ -58,6 +58,10 @@ static const Size *extent_of(Lower *lower, Term term, const char *what) {
                   "declare a size that is known at run time with dim");
         return NULL;
     }
+    if (term.traits.is_too_long) {
+        lower_error(lower, term.span, "limit", "%s has more than %d terms", what, LIMIT_SIZE_TERMS);
+        return NULL;
+    }
     return term_to_extent(lower, term, what, 0, &extent) ? size_constant(lower->arena, extent) : NULL;
 }
 

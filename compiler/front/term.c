@@ -10,6 +10,7 @@ Traits traits_join(Traits a, Traits b) {
                     .is_weak = a.is_weak && b.is_weak,
                     .is_listed = a.is_listed || b.is_listed,
                     .overflowed = a.overflowed || b.overflowed,
+                    .is_too_long = a.is_too_long || b.is_too_long,
                     .dim = a.dim ? a.dim : b.dim};
 }
 

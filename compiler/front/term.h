@@ -30,10 +30,11 @@ typedef enum Origin { ORIGIN_CONSTANT, ORIGIN_DIMS, ORIGIN_RUN_TIME } Origin;
 
 typedef struct Traits {
     Origin origin;
-    bool is_weak;    // then it is a constant of bool, i64, u64 or f64, and its ops are not in the function
-    bool is_listed;  // it comes from an array literal
-    bool overflowed; // it is a constant whose arithmetic wrapped, so it is no size
-    const char *dim; // ORIGIN_DIMS: one of them
+    bool is_weak;     // then it is a constant of bool, i64, u64 or f64, and its ops are not in the function
+    bool is_listed;   // it comes from an array literal
+    bool overflowed;  // it is a constant whose arithmetic wrapped, so it is no size
+    bool is_too_long; // it would be a Size of dims, but for the limit on terms
+    const char *dim;  // ORIGIN_DIMS: one of them
 } Traits;
 
 // A constant scalar has only `constant`. An i32 scalar that is a Size of dims may have only `size`.

@@ -100,8 +100,11 @@ Scalar tir_read_constant(TirReader *reader, const TirNode *node, Dtype *dtype) {
 
 static const Size *read_size(TirReader *reader, const TirNode *node, int *budget) {
     Arena *arena = reader->context->arena;
-    if (--*budget < 0)
-        tir_fail(reader, node, "an extent has more than %d terms", LIMIT_SIZE_TERMS);
+    if (--*budget < 0) {
+        diag_error(&reader->context->diagnostics, node->span, "limit", "an extent has more than %d terms",
+                   LIMIT_SIZE_TERMS);
+        longjmp(reader->failed, 1);
+    }
     if (node->kind == TIR_NUMBER)
         return size_constant(arena, tir_read_integer(reader, node, INT64_MIN, INT64_MAX));
     if (node->kind != TIR_APPLY && node->kind != TIR_BINARY)

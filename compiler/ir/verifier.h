@@ -13,6 +13,7 @@ typedef struct Verifier {
     Span span;         // of what is being checked
     const char *where; // its name, for messages
     Map visible, dims, globals, funcs;
+    int *call_depth; // of this function; `funcs` has that of each earlier one
     const Op *kernel_grid;
     jmp_buf failed;
 } Verifier;

@@ -22,6 +22,22 @@ void verify_fail(Verifier *verifier, const char *must) {
     longjmp(verifier->failed, 1);
 }
 
+// Later stages follow calls and views by recursion.
+static void require_shallow(Verifier *verifier, int depth, const char *what) {
+    if (depth <= LIMIT_DEPTH)
+        return;
+    diag_error(&verifier->context->diagnostics, verifier->span, "limit", "more than %d %s", LIMIT_DEPTH,
+               what);
+    longjmp(verifier->failed, 1);
+}
+
+static int view_depth(const Op *op) {
+    int depth = 0;
+    for (; op && op->opcode == OP_VIEW; op = ir_operand(op, 0)->op)
+        depth++;
+    return depth;
+}
+
 static void locate(Verifier *verifier, const Op *op) {
     verifier->span = op->span.file ? op->span : verifier->func->span;
     verifier->where = op->opcode == OP_ELEMENTWISE ? elementwise_info(op->as.elementwise.operation)->spelling
@@ -41,7 +57,7 @@ static void verify_type(Verifier *verifier, const Type *type) {
     for (int axis = 0; axis < type->rank; axis++) {
         bool is_dynamic = type->shape[axis] == EXTENT_DYNAMIC;
         REQUIRE(verifier,
-                is_dynamic ? type->is_ref && type->sizes[axis]
+                is_dynamic ? type->is_ref && type->sizes[axis] && type->sizes[axis]->kind != SIZE_CONSTANT
                            : type->shape[axis] >= 0 && type->shape[axis] <= LIMIT_EXTENT,
                 "have extents within 0 to 2^31 - 1, and run-time ones only in a ref");
         if (is_dynamic)
@@ -237,7 +253,7 @@ static void verify_grid(Verifier *verifier, const Op *op, Zone zone) {
     if (grid->kind != GRID_STEPS)
         REQUIRE(verifier,
                 zone != ZONE_BODY && grid->axis_count == 1 && ir_constant(ir_operand(op, 0), &cores) &&
-                    cores.i >= 0 && cores.i <= LIMIT_MESH_CORES,
+                    cores.i >= 1 && cores.i <= LIMIT_MESH_CORES,
                 "be a kernel's, with one axis of constant size within the limit, to be a mesh");
     if (zone == ZONE_PROLOGUE)
         verify_kernel_grid(verifier, op);
@@ -246,7 +262,11 @@ static void verify_grid(Verifier *verifier, const Op *op, Zone zone) {
 static void verify_call(Verifier *verifier, const Op *op) {
     const Func *callee = op->as.callee;
     int next = callee->dims.count;
-    REQUIRE(verifier, map_get(&verifier->funcs, callee), "follow its callee");
+    const int *depth = map_get(&verifier->funcs, callee);
+    REQUIRE(verifier, depth, "follow its callee");
+    if (*depth >= *verifier->call_depth)
+        *verifier->call_depth = *depth + 1;
+    require_shallow(verifier, *verifier->call_depth, "calls inside one another");
     REQUIRE(verifier, op->results.count == 0 && are_indices(&op->operands, next),
             "give nothing, and pass an i32 for each dim");
     for (int i = 0; i < callee->operands.count; i++) {
@@ -288,6 +308,7 @@ static void verify_op(Verifier *verifier, const Op *op, Zone zone) {
         verify_call(verifier, op);
     else
         verify_op_types(verifier, op);
+    require_shallow(verifier, view_depth(op), "views of views");
     verify_place(verifier, op, zone);
     for (int i = 0; i < op->regions.count; i++)
         verify_region(verifier, op->regions.items[i], zone_inside(op, i, zone));
@@ -367,14 +388,16 @@ bool ir_verify(const Module *module) {
     bool valid = true;
     for (int i = 0; valid && i < module->funcs.count; i++) {
         const Func *func = module->funcs.items[i];
+        int *call_depth = ARENA_NEW(&tables, int);
         valid = verify_func(&(Verifier){.context = module->context,
                                         .tables = &tables,
                                         .func = func,
                                         .span = func->span,
                                         .where = "a function",
+                                        .call_depth = call_depth,
                                         .globals = globals,
                                         .funcs = funcs});
-        map_put(&tables, &funcs, func, module);
+        map_put(&tables, &funcs, func, call_depth);
     }
     arena_free(&tables);
     return valid;

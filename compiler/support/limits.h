@@ -18,7 +18,6 @@
 #define LIMIT_SIZE_TERMS 256             // terms of one run-time extent
 #define LIMIT_CONST_BYTES (256 << 20)    // bytes of all constant arrays, and of working on one
 #define LIMIT_CONST_WORK 200000000       // element operations to compute one constant
-#define LIMIT_TPU_INSTRUCTIONS 1000000   // instructions of one tpu-sim entry point, with its calls inlined
 #define LIMIT_DIAGNOSTICS 50             // errors, or warnings, that are shown
 
 #endif

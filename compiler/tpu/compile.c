@@ -108,7 +108,43 @@ static bool encode(Context *context, const Object *object, Text *out) {
     return heap.status == TILE_OK;
 }
 
+typedef struct InlinedSizes {
+    Map of_func;
+    int64_t *current;
+} InlinedSizes;
+
+static void count_inlined(Op *op, void *data) {
+    InlinedSizes *sizes = data;
+    const int64_t *callee = op->opcode == OP_CALL ? map_get(&sizes->of_func, op->as.callee) : NULL;
+    *sizes->current = saturating_add(*sizes->current, saturating_add(callee ? *callee : 0, 1));
+}
+
+// Every call is inlined, so a short source can make a great deal of code.
+static bool check_inlined_size(const Module *module) {
+    Arena *arena = module->context->arena;
+    InlinedSizes sizes = {0};
+    int64_t total = 0;
+    for (int i = 0; i < module->funcs.count; i++) {
+        const Func *func = module->funcs.items[i];
+        sizes.current = ARENA_NEW(arena, int64_t);
+        ir_walk(func->body, count_inlined, &sizes);
+        map_put(arena, &sizes.of_func, func, sizes.current);
+        total = saturating_add(total, func->is_entry ? *sizes.current : 0);
+        if (total > LIMIT_OPS) {
+            diag_help(
+                diag_error(&module->context->diagnostics, func->span, "limit",
+                           "with their calls inlined, the entry points up to '%s' have more than %d ops",
+                           func->name, LIMIT_OPS),
+                "repeat a call with a 'for' loop");
+            return false;
+        }
+    }
+    return true;
+}
+
 bool tpu_compile(Module *module, const TpuOptions *options, Text *out) {
+    if (!check_inlined_size(module))
+        return false;
     const Chip *chip = chip_find(options->chip);
     Tables tables = {.context = module->context,
                      .chip = chip,

@@ -202,15 +202,6 @@ static void lower_while(Lowering *lowering, const Op *op) {
 
 static void lower_call(Lowering *lowering, const Op *op) {
     Emitter *emitter = lowering->emitter;
-    if (!lowering->failed &&
-        (emitter->code.count > LIMIT_TPU_INSTRUCTIONS || lowering->call_depth > LIMIT_NESTING)) {
-        Diagnostic *error =
-            diag_error(&emitter->tables->context->diagnostics, op->span, "limit",
-                       "with its calls inlined, this program has more than %d instructions or %d levels",
-                       LIMIT_TPU_INSTRUCTIONS, LIMIT_NESTING);
-        diag_help(error, "repeat a call with a 'for' loop");
-        lowering->failed = true;
-    }
     if (lowering->failed)
         return;
     int dim_count = op->as.callee->dims.count;
@@ -353,7 +344,6 @@ void lower_inlined(Lowering *lowering, const Func *func, const Register *dims, c
     Lowering caller = *lowering;
     lowering->schedule = map_get(lowering->schedules, func);
     lowering->dims = (Map){0};
-    lowering->call_depth++;
     for (int i = 0; i < func->dims.count; i++)
         map_put(emitter->arena, &lowering->dims, func->dims.items[i], &dims[i]);
     Transfer transfer = {0};
@@ -380,5 +370,4 @@ void lower_inlined(Lowering *lowering, const Func *func, const Register *dims, c
     lower_free_all(lowering, &staged);
     lowering->schedule = caller.schedule;
     lowering->dims = caller.dims;
-    lowering->call_depth--;
 }

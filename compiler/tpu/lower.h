@@ -12,7 +12,7 @@ typedef struct Lowering {
     Map *schedules;           // of functions
     const Schedule *schedule; // of the one being lowered
     Map dims;                 // its dims' registers
-    int grid_depth, call_depth;
+    int grid_depth;
     bool in_mesh;
     bool failed;
 } Lowering;

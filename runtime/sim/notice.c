@@ -3,7 +3,6 @@
 #include "io/print.h"
 #include "sim/view.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 // Moves past the next piece of a format, and returns its length. A hole has none.
@@ -14,12 +13,14 @@ static int next_piece(const char **format) {
     return length ? (int)length : !is_hole;
 }
 
-// Says the format as far as its next hole, and returns the rest.
-static const char *say_until_hole(Machine *machine, const char *format) {
+// Says the format as far as its next hole, and `value` there if there is one. Returns the rest.
+static const char *say_through_hole(Machine *machine, const char *format, const char *value) {
     for (const char *piece = format; *format; piece = format) {
         int length = next_piece(&format);
-        if (!length)
+        if (!length) {
+            fault_say(machine, "%s", value);
             break;
+        }
         fault_say(machine, "%.*s", length, piece);
     }
     return format;
@@ -50,13 +51,13 @@ void notice_check(Machine *machine, Core *core, const Instruction *instruction) 
         return;
     const Notice *notice = &machine->object->notices[instruction->operands[1]];
     fault_open(machine, instruction->position, "error");
-    const char *rest = say_until_hole(machine, notice->format);
+    const char *rest = notice->format;
     for (int i = 2; i < instruction->count; i++) {
         const Window *hole = instruction_window(machine->entry, instruction, i);
         Scalar value = dtype_round(hole->dtype, core_value(core, hole->slot));
-        fault_say(machine, "%s", io_scalar_text(hole->dtype, value).text);
-        rest = say_until_hole(machine, rest);
+        rest = say_through_hole(machine, rest, io_scalar_text(hole->dtype, value).text);
     }
+    say_through_hole(machine, rest, "");
     fail(machine, core, instruction, notice);
 }
 
@@ -72,11 +73,10 @@ void notice_bounds(Machine *machine, Core *core, const Instruction *instruction)
             continue;
         const Notice *notice = &machine->object->notices[instruction->operands[3]];
         fault_open(machine, instruction->position, "error");
-        const char *rest = say_until_hole(machine, notice->format);
-        fault_say(machine, "%" PRId64, start);
-        rest = say_until_hole(machine, rest);
-        fault_say(machine, "%" PRId64, extent);
-        say_until_hole(machine, rest);
+        const char *rest = notice->format;
+        rest = say_through_hole(machine, rest, io_scalar_text(DTYPE_I64, (Scalar){.i = start}).text);
+        rest = say_through_hole(machine, rest, io_scalar_text(DTYPE_I64, (Scalar){.i = extent}).text);
+        say_through_hole(machine, rest, "");
         fail(machine, core, instruction, notice);
         return;
     }

@@ -308,15 +308,15 @@ static bool fits_matmul(Operands operands) {
            (dtype == DTYPE_F32 || dtype == DTYPE_I32 || dtype == DTYPE_U32);
 }
 
-// Counts the holes of a message, whose braces must pair up.
-static bool fits_notice(Operands operands, int at, int holes, bool is_fault) {
+// A message has a value for each hole, and its braces pair up.
+static bool fits_notice(Operands operands, int at, int values, bool is_fault) {
     const Notice *notice = &operands.validator->object->notices[operands.instruction->operands[at]];
     for (const char *brace = strpbrk(notice->format, "{}"); brace; brace = strpbrk(brace + 2, "{}")) {
         if (brace[1] != brace[0] && brace[1] != '}')
             return false;
-        holes -= brace[1] != brace[0];
+        values -= brace[1] != brace[0];
     }
-    return holes == 0 && (!is_fault || fault_status(notice->code) != TILE_OK);
+    return values >= 0 && (!is_fault || fault_status(notice->code) != TILE_OK);
 }
 
 static bool fits_check(Operands operands) {

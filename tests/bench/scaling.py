@@ -43,7 +43,7 @@ GROWING: dict[str, Callable[[int], str]] = {
     "live tiles": lambda n: kernel(each(n, "let v# = o * #; o = x;") + each(n, "o += v#;")),
     "scratch": lambda n: kernel(each(n, "scratch s#: f32[8, 128]; copy(x, s#); o += s#;")),
     "unrolled": lambda n: kernel(f"@unroll for i in 0..{n} {{ o = o * x + i; }}"),
-    "functions": lambda n: kernel(each(n, "o = f#(o);"), each(n, "fn f#(v) { return v + #; }")),
+    "functions": lambda n: kernel(each(n, "o = g#(o);"), each(n, "fn g#(v) { return v + #; }")),
     "constants": lambda n: kernel(each(n, "o += c#;"), each(n, "const c# = f32(arange(128) + #);")),
     "long list": lambda n: kernel("o = t[n];", f"const t = [{each(20 * n, '#.5,')}];"),
     "operands": lambda n: f"kernel k({each(n, 'out o#: f32[8],')}) {{ {each(n, 'o# = #;')} }}",
@@ -60,7 +60,7 @@ PAST_A_LIMIT: dict[str, Callable[[], str]] = {
     "blocks": lambda: kernel("if n > 0 {" * 10**5 + "}" * 10**5),
     "depth": lambda: kernel("o = " + "-" * 10**6 + "x;"),
     "call depth": lambda: kernel(
-        "o = f0(x);", each(5000, "fn f#(v) { return f$(v); }") + "fn f5000(v) { return v; }"
+        "o = g0(x);", each(5000, "fn g#(v) { return g$(v); }") + "fn g5000(v) { return v; }"
     ),
     "rank": lambda: kernel("let v = x[" + "None, " * 10**5 + "];"),
     "tile size": lambda: kernel("let v = zeros([65536, 65536]);"),
@@ -69,14 +69,14 @@ PAST_A_LIMIT: dict[str, Callable[[], str]] = {
     "steps": lambda: kernel("@unroll for i in 0..60000 { @unroll for j in 0..60000 { } }"),
     "ops": lambda: kernel("@unroll for i in 0..60000 { @unroll for j in 0..60000 { o += x; } }"),
     "inlining": lambda: kernel(
-        "o = f0(x);", each(60, "fn f#(v) { return f$(f$(v)); }") + "fn f60(v) { return v + 1; }"
+        "o = g0(x);", each(60, "fn g#(v) { return g$(g$(v)); }") + "fn g60(v) { return v + 1; }"
     ),
     "extent terms": lambda: f"dim N; kernel k(out o: f32[{'N + ' * 10**5} N]) {{ }}",
     "constant size": lambda: "const c = ones([16384, 16384]);",
     "all constants": lambda: each(100, "const c# = arange(1 << 23) + #;"),
     "constant loop": lambda: "fn f() { var i = 0; while true { i += 1; } return i; } const c = f();",
     "constant product": lambda: "const c = dot(ones([2048, 2048]), ones([2048, 2048]));",
-    "instructions": lambda: (
+    "inlined calls": lambda: (
         "kernel k(inout o: f32[8]) { o += 1; } program p40(inout o: f32[8]) { k(o); }"
         + "".join(f"program p{i}(inout o: f32[8]) {{ p{i + 1}(o); p{i + 1}(o); }}" for i in range(39, -1, -1))
     ),

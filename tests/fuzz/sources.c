@@ -13,6 +13,9 @@
 
 #include <stdlib.h>
 
+// A long unrolled loop takes the time of a thousand other inputs, and shows no more.
+enum { MOST_OPS = 3000 };
+
 typedef struct Trial {
     Language language;
     const uint8_t *data;
@@ -41,6 +44,18 @@ static bool goes_on(Context *context) {
     return diagnostics->error_count == 0;
 }
 
+static void count_op(Op *op, void *count) {
+    (void)op;
+    ++*(int *)count;
+}
+
+static bool is_small(const Module *module) {
+    int count = 0;
+    for (int i = 0; i < module->funcs.count; i++)
+        ir_walk(module->funcs.items[i]->body, count_op, &count);
+    return count <= MOST_OPS;
+}
+
 static Module *parse(Trial *trial) {
     Context *context = context_new(&trial->arena);
     context->diagnostics.json = trial->size % 2;
@@ -58,7 +73,7 @@ static Module *parse(Trial *trial) {
         }
     }
     require(module || context->diagnostics.error_count, context, "a refusal has its error");
-    return goes_on(context) ? module : NULL;
+    return goes_on(context) && is_small(module) ? module : NULL;
 }
 
 static void check_text_form(Trial *trial, const Module *module) {
