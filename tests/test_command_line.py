@@ -30,6 +30,14 @@ RAMP = "const ramp = f32(arange(4)); kernel scale(in x: f32[4], out o: f32[4]) {
         ([ADD, "--dump-after=nope"], "--list-passes"),
         ([ADD, "--prefix", "a b"], "C identifier"),
         ([ADD, "--emit=ir", "-o", "missing/add.tir"], "missing/add.tir"),
+        ([ADD, "--cpu=pentium"], "the choices are native"),
+        ([ADD, "--triple=mips-linux-gnu"], "aarch64"),
+        ([ADD, "--target=tpu-sim", "--chip=v9"], "v5p"),
+        ([ADD, "--target=tpu-sim", "--vmem-limit=9999M"], "bytes of VMEM"),
+        ([ADD, "--target=tpu-sim", "-S"], "--target=cpu"),
+        ([ADD, "--target=cpu", "-o", "add.tso"], "--target=tpu-sim"),
+        ([ADD, MATMUL], "expected one file"),
+        (["tune", ADD], "nothing to tune"),
         (["missing.tile"], "missing.tile"),
         (["run", ADD, "x=ones", "M=2", "N=2"], "'y'"),
         (["run", ADD, "x=ones", "y=ones", "M=2"], "N=SIZE"),
@@ -196,6 +204,30 @@ def test_bench_counts_the_work():
 def test_bench_does_not_count_padding():
     timing = json.loads(tilec("bench", MATMUL, "M=130", "N=20", "K=200", "--json").stdout)
     assert timing["flops"] == pytest.approx(2 * 130 * 20 * 200, rel=0.01)
+
+
+def test_bench_follows_a_programs_calls():
+    source = """dim N; @grid(i: N / 8) kernel add(inout x: f32[N] @block([8], [i])) { x += 1; }
+        program p(scalar n: i32, inout y: f32[64]) { for t in 0..n { add(y[:32]); } }"""
+    assert json.loads(tilec("bench", "-", "n=5", "--json", input=source).stdout)["flops"] == 5 * 32
+
+
+def test_tune_takes_one_param_at_a_time_when_there_are_too_many():
+    source = """param A = 1, B = 1, C = 1;
+        kernel k(out o: f32[8, 128]) { o = 1; for i in 0..abs(A - 5) + abs(B - 2) + abs(C - 7) { o *= o; } }"""
+    lists = [f"{name}=1,2,3,4,5,6,7" for name in "ABC"]
+    assert tilec("tune", "-", *lists, "--target=tpu-sim", input=source).stdout == "-D A=5 -D B=2 -D C=7\n"
+
+
+def test_the_syntax_tree_and_the_times_of_the_stages():
+    assert re.search(r"kernel.*add", tilec(ADD, "--emit=ast").stdout, re.IGNORECASE)
+    stages = re.findall(r" ms  (\S+)", tilec("check", ADD, "--time-passes").stderr)
+    assert stages == ["parse", "front", *re.findall(r"^\S+", tilec("--list-passes").stdout, re.MULTILINE)]
+
+
+def test_a_missing_linker_is_named(tmp_path):
+    done = tilec(ADD, "-o", "add.so", cwd=tmp_path, status=2, env={**os.environ, "CC": "no-such-cc"})
+    assert "'no-such-cc' cannot be run" in done.stderr and not list(tmp_path.iterdir())
 
 
 def test_tune_skips_wrong_and_illegal_candidates():

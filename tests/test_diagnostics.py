@@ -1,11 +1,12 @@
 """What the front end refuses: each source gets exactly one error, with its code and helpful words."""
 
+import json
 import re
 import subprocess
 
 import numpy as np
 import pytest
-from harness import TILEC
+from harness import TILEC, tilec
 
 
 def kernel(body, before=""):
@@ -124,7 +125,46 @@ REFUSED = [
     ("alias", "'y'", program("kernel(out b = y) { b = y + 1; }")),
     ("host-tile", "kernel", program("y += 1;")),
     ("recursion", "'p'", program("p(x, y);")),
+    # Calls and builtins.
+    ("type", "too many arguments", kernel("o = exp(x, x);")),
+    ("type", "lacks its argument 'b'", kernel("o = maximum(x);")),
+    ("type", "given twice", kernel("o = sum(x, 0, axis = 0);")),
+    ("type", "hides the builtin", kernel("let sum = 1; o = sum(x);")),
+    ("type", "no value", kernel("let v = f();", "fn f() { }")),
+    ("type", "not bool", kernel("o = f32(dot(x > 0, x > 0));")),
+    ("type", "mask must be bool", kernel("o = load(x, x);")),
+    ("type", "must be a string", kernel("assert(n > 0, 1);")),
+    ("type", "element type", kernel("o = zeros([8, 8], 3);")),
+    ("type", "expected a value", kernel("o = f32;")),
+    ("type", "bits of integers", kernel("let v = n && n;")),
+    ("type", "cannot be copied", kernel("scratch a: sem; scratch b: sem; copy(a, b);")),
+    ("shape", "one semaphore", kernel("scratch s: sem[2]; wait(s);")),
+    ("shape", "named twice", kernel("o = sum(x, [0, 0]);")),
+    ("shape", "no axis 2", kernel("o = sum(x, 2);")),
+    ("shape", "only one size", kernel("o = reshape(x, [-1, -1]);")),
+    ("shape", "permutation", kernel("o = transpose(x, [0, 0]);")),
+    ("shape", "cannot be joined", kernel("o = concat([x, x[:, :4]]);")),
+    ("shape", "does not broadcast", kernel("o = broadcast(x, [4, 8]);")),
+    ("shape", "must be a scalar", kernel("o = roll(x, ids, 0);")),
+    ("shape", "too many indices", kernel("o = x[0, 0, 0];")),
+    ("shape", "only one '...'", kernel("o = x[..., ...];")),
+    ("shape", "other than 0", kernel("for i in 0..4 step 0 { }")),
+    ("shape", "none here", kernel("o = f32(program_id(0));")),
+    ("syntax", "does nothing", kernel("x + 1;")),
+    ("syntax", "f32(x)", kernel("o = x.astype(f32);")),
+    ("syntax", "octal", kernel("o = 010;")),
+    ("syntax", "zero byte", kernel("o = x;\0")),
+    ("syntax", "not UTF-8", kernel("o = \xe9;").encode("latin-1")),
+    # Declarations.
+    ("type", "must be scratch", "kernel k(in s: sem) { }"),
+    ("memory-space", "already in", "kernel k(in x: f32[8] @vmem @smem) { }"),
+    ("index-map", "no @block", "@mesh(c: 2) kernel k(in x: f32[8] @block([4], [c])) { }"),
+    ("unsupported", "in a program", kernel("kernel() { }")),
+    ("name", "did you mean 'ids'", kernel("o = x;") + "kernel b = vmap(k, 2, idz = None);"),
     # Limits.
+    ("limit", "cores", "@mesh(c: 1000) kernel k() { }"),
+    ("limit", "views of views", kernel("ref v0 = x;" + "".join(f"ref v{i + 1} = v{i}[None][0];" for i in range(300)))),
+    ("limit", "call one another", "program p0() { }" + "".join(f"program p{i + 1}() {{ p{i}(); }}" for i in range(257))),
     ("limit", "brackets", kernel("o = " + "(" * 5000 + "x" + ")" * 5000 + ";")),
     ("limit", "levels", kernel("o = " + "-" * 50000 + "x;")),
     ("limit", "levels", kernel("o = x" + "[:]" * 5000 + ";")),
@@ -184,6 +224,20 @@ def test_the_caret_lines_up(check, line_end):
     head, line, caret = done.stderr.splitlines()[:3]
     assert head.startswith("k.tile:3:17:")
     assert caret[line.index("wrong") :] == "^~~~~"
+
+
+def test_json_holds_any_text(tmp_path):
+    path = tmp_path / 'a"\\\t\u00e9.tile'
+    path.write_text(kernel("o = maxmum(x, 0);"))
+    error = json.loads(tilec("check", path, "--diagnostics=json", status=1).stderr)
+    assert (error["file"], error["severity"], error["code"]) == (str(path), "error", "name")
+    assert (error["line"], error["column"], error["end_column"]) == (3, 5, 11)
+    assert "'maximum'" in error["remarks"][0]["message"]
+
+
+def test_colour_adds_nothing_else(check):
+    plain, coloured = (check(kernel("o = y;"), f"--color={when}").stderr for when in ("auto", "always"))
+    assert coloured != plain == re.sub(r"\033\[[0-9;]*m", "", coloured)
 
 
 def test_a_long_line_is_windowed(check):

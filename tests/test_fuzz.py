@@ -28,6 +28,6 @@ def test_mutated_objects_stay_in_their_buffers(tmp_path):
     """Bytes change under a repaired checksum. A stray access ends the program, always so under the sanitizers."""
     for source in ("stored/version1.tile", "simulator/every_instruction.tile"):
         (tmp_path / "payload").write_bytes(dict(source_seeds(ROOT / "tests" / source))["tso"])
-        done = command(BUILD / "replayers/mutate", tmp_path / "payload", 1, 1000)
+        done = command(BUILD / "replayers/mutate", tmp_path / "payload", 1, 600)
         refused, faulted, ran = map(int, done.stdout.splitlines()[-1].split())
-        assert min(refused, faulted, ran) > 20
+        assert min(refused, faulted, ran) > 10

@@ -95,7 +95,9 @@ static Term compute(Lower *lower, const Region *region, Term term) {
     else if (evaluator.code)
         term = LOWER_FAIL(lower, stopped->span, evaluator.code, "%s", evaluator.message);
     else if (stopped && stopped->opcode == OP_SIZE && term.value && !term.traits.is_weak)
-        term.traits = (Traits){.origin = ORIGIN_DIMS, .dim = size_first_dim(stopped->as.size)};
+        term.traits = (Traits){.origin = ORIGIN_DIMS,
+                               .is_too_long = term.traits.is_too_long,
+                               .dim = size_first_dim(stopped->as.size)};
     lower->unit->steps += evaluator.work / (2 * LIMIT_CONST_WORK / LIMIT_CHECK_STEPS);
     arena_free(&arena);
     return term;

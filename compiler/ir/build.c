@@ -85,18 +85,9 @@ Value *ir_build_elementwise(Builder *builder, Elementwise operation, Dtype resul
     return ir_result(op);
 }
 
-Value *ir_build_unary(Builder *builder, Elementwise operation, Value *operand) {
-    return ir_build_elementwise(builder, operation, operand->type->dtype, (Value *[3]){operand});
-}
-
 Value *ir_build_binary(Builder *builder, Elementwise operation, Value *left, Value *right) {
     Dtype result = elementwise_is_comparison(operation) ? DTYPE_BOOL : left->type->dtype;
     return ir_build_elementwise(builder, operation, result, (Value *[3]){left, right});
-}
-
-Value *ir_build_select(Builder *builder, Value *condition, Value *yes, Value *no) {
-    return ir_build_elementwise(builder, ELEMENTWISE_SELECT, yes->type->dtype,
-                                (Value *[]){condition, yes, no});
 }
 
 Value *ir_build_cast(Builder *builder, Value *operand, Dtype dtype) {

@@ -37,9 +37,7 @@ Value *ir_build_index(Builder *builder, int64_t value);
 // A `constant` where the size is one.
 Value *ir_build_size(Builder *builder, const Size *size);
 Value *ir_build_elementwise(Builder *builder, Elementwise operation, Dtype result, Value *const *operands);
-Value *ir_build_unary(Builder *builder, Elementwise operation, Value *operand);
 Value *ir_build_binary(Builder *builder, Elementwise operation, Value *left, Value *right);
-Value *ir_build_select(Builder *builder, Value *condition, Value *yes, Value *no);
 // These three return their operand if it is already so.
 Value *ir_build_cast(Builder *builder, Value *operand, Dtype dtype);
 Value *ir_build_broadcast(Builder *builder, Value *operand, int rank, const int64_t *shape);
