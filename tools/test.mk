@@ -4,7 +4,9 @@
 PYTHON ?= $(firstword $(wildcard $(BUILD)/venv/bin/python) python3)
 PYTEST = TILEC_BUILD='$(abspath $(BUILD))' TILEC_INSTRUMENT='$(INSTRUMENT)' TILEC_LLVM_BIN='$(call llvm,--bindir)' \
     $(PYTHON) -m pytest -q -n 2 --dist=loadgroup
-C_FILES := $(wildcard compiler/*/*.[ch] runtime/*/*.[ch] samples/*/*.[ch] tests/*/*.[ch])
+# Less the headers that tilec writes when a sample is built.
+C_FILES := $(filter-out samples/c/dense.h samples/gpt2/kernels.h, \
+    $(wildcard compiler/*/*.[ch] runtime/*/*.[ch] samples/*/*.[ch] tests/*/*.[ch]))
 TYPED_PYTHON := $(wildcard runtime/python/tilec tools/*.py)
 TIDIED := $(patsubst %,$(BUILD)/tidy/%.ok,$(wildcard compiler/*/*.c runtime/*/*.c))
 
