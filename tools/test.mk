@@ -49,6 +49,7 @@ help:
 	@echo 'make test            run the tests; test-sanitized runs them under ASan and UBSan'
 	@echo 'make coverage        count the lines that the tests run'
 	@echo 'make fuzz            fuzz each reader for FUZZ_SECONDS, and compare FUZZ_KERNELS random kernels'
+	@echo 'make bench           compare speed with NumPy, PyTorch and JAX'
 	@echo 'make golden          refresh tests/golden'
 	@echo 'make lint, format    check the sources, or lay them out'
 	@echo 'make install         also uninstall; both take PREFIX and DESTDIR'

@@ -88,13 +88,19 @@ static Value *expand_value(Builder *builder, const Op *op) {
     return NULL;
 }
 
-// A copy is done at once. What is left of copy_start only counts the bytes.
+// A copy is done at once, and reads before it writes. What is left of copy_start only counts the bytes.
 static void expand_copy(Builder *builder, Op *op) {
     Value *from = ir_operand(op, 0), *to = ir_operand(op, 1);
-    if (type_is_static(from->type) && type_is_static(to->type) && type_count(to->type) <= LIMIT_TILE_ELEMENTS)
+    if (type_is_static(from->type) && type_is_static(to->type) &&
+        type_count(to->type) <= LIMIT_TILE_ELEMENTS) {
         IR_BUILD(builder, OP_STORE, NULL, to, ir_build_load(builder, from));
-    else
+    } else if (storage_of(from) == storage_of(to)) {
+        Value *between = lower_build_scratch(builder, from->type, storage_of(from)->name);
+        IR_BUILD(builder, OP_COPY, NULL, from, between);
+        IR_BUILD(builder, OP_COPY, NULL, between, to);
+    } else {
         IR_BUILD(builder, OP_COPY, NULL, from, to);
+    }
     if (op->opcode == OP_COPY)
         ir_remove(op);
 }

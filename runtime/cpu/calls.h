@@ -117,7 +117,7 @@ void tile_rt_sort(int64_t dtype, int64_t count, const void *values, int64_t stri
     X(tile_rt_next)                                                                                          \
     X(tile_rt_mesh)                                                                                          \
     X(tile_rt_signal)                                                                                        \
-    X(tile_rt_wait) X(tile_rt_barrier) X(tile_rt_poll) X(tile_rt_finish) X(tile_rt_move_window)              \
-        X(tile_rt_sort)
+    X(tile_rt_wait)                                                                                          \
+    X(tile_rt_barrier) X(tile_rt_poll) X(tile_rt_finish) X(tile_rt_move_window) X(tile_rt_sort)
 
 #endif

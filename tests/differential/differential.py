@@ -84,11 +84,11 @@ def check(tilec, seed, configurations, keep):
             if not problem:
                 continue
 
-            def still_fails(flags=flags, kind=kind_of(problem)):
+            def still_fails(flags=flags, problem=problem):
                 try:
-                    return (
-                        kind_of(disagreement(tilec, kernel, kernel.results(), flags, Path(temporary))) == kind
-                    )
+                    return kind_of(
+                        disagreement(tilec, kernel, kernel.results(), flags, Path(temporary))
+                    ) == kind_of(problem)
                 except (KeyError, model.Inexact):
                     return False
 

@@ -316,7 +316,7 @@ class Generator:
                 shapes[shared] = shapes[shared][-2:]
         parts = [
             self.pick([self.typed, self.typed, self.transpose])(t, s, self.below(depth + 1))
-            for t, s in zip(types, shapes)
+            for t, s in zip(types, shapes, strict=False)
         ]
         return apply("dot({}, {})", lambda a, b: model.dot(dtype, a, b), *parts)
 
@@ -346,7 +346,7 @@ class Generator:
         ends = sorted({0, shape[axis], self.below(shape[axis]), self.below(shape[axis])})
         parts = [
             self.typed(dtype, (*shape[:axis], b - a, *shape[axis + 1 :]), depth)
-            for a, b in zip(ends, ends[1:])
+            for a, b in zip(ends, ends[1:], strict=False)
         ]
         template = f"concat([{', '.join(['{}'] * len(parts))}], {axis})"
         return apply(template, lambda *tiles: np.concatenate(tiles, axis), *parts)

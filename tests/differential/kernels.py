@@ -62,10 +62,10 @@ class Kernel:
     def add(self, role, dtype, axes):
         g = self.generator
         block = [self.blocks.get(axis) or g.pick(SIZES[:5] if len(axes) > 2 else SIZES) for axis in axes]
-        shape = [self.extents.get(axis, size) for axis, size in zip(axes, block)]
+        shape = [self.extents.get(axis, size) for axis, size in zip(axes, block, strict=False)]
         array = model.random_array(g.rng, dtype, [self.batch] * bool(self.batch) + shape)
         halo = g.pick([1, 2]) if role == "in" and g.chance(0.15) else 0
-        block = tuple(size + 2 * halo * (axis in AXES) for axis, size in zip(axes, block))
+        block = tuple(size + 2 * halo * (axis in AXES) for axis, size in zip(axes, block, strict=False))
         pad = g.pick([0, 0, 0, 1]) if role != "scratch" else 0
         self.operands.append(Operand(role, g.fresh("x"), dtype, axes, block, np.asarray(array), halo, pad))
         g.names.append(
@@ -109,7 +109,7 @@ class Kernel:
         if operand.role in ("scalar", "scratch") or set(operand.axes) == {"-"}:
             return f"{operand.role} {operand.name}: {type_text(operand.dtype, operand.block)}"
         shape, sizes, index = [], [], []
-        for axis, size in zip(operand.axes, operand.block):
+        for axis, size in zip(operand.axes, operand.block, strict=False):
             is_window = operand.halo and axis in AXES
             shape.append(AXES.get(axis, size))
             sizes.append(f"elem({size})" if is_window else str(size))

@@ -35,9 +35,10 @@ def text_of(statements, indent="    "):
 def fetch_block(array, offsets, sizes, pad):
     """A padded copy of a block, and the slices of the array and of the block that correspond."""
     inside = tuple(
-        slice(max(at, 0), min(at + size, extent)) for at, size, extent in zip(offsets, sizes, array.shape)
+        slice(max(at, 0), min(at + size, extent))
+        for at, size, extent in zip(offsets, sizes, array.shape, strict=False)
     )
-    within = tuple(slice(part.start - at, part.stop - at) for part, at in zip(inside, offsets))
+    within = tuple(slice(part.start - at, part.stop - at) for part, at in zip(inside, offsets, strict=False))
     block = np.full(sizes, pad, array.dtype)
     block[within] = array[inside]
     return block, inside, within
