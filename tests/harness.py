@@ -16,7 +16,7 @@ SAMPLES = ROOT / "samples"
 TARGETS = ["cpu", "tpu-sim"]
 # What a program that links this build's libtilert needs.
 C_FLAGS = os.environ.get("TILEC_INSTRUMENT", "").split()
-SANITIZE = bool(C_FLAGS)
+INSTRUMENTED = bool(C_FLAGS)
 
 os.environ["TILEC_VERIFY"] = "1"
 # A sanitizer's finding must not pass for a refused source, whose status is 1.

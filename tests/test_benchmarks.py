@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from harness import ROOT, SANITIZE, TILEC
+from harness import INSTRUMENTED, ROOT, TILEC
 
 BENCH = ROOT / "tests" / "bench"
 sys.path.insert(0, str(BENCH))
@@ -17,7 +17,7 @@ ROWS = {name: (suite["SOURCE"], row) for suite in SUITES for name, row in suite[
 TUNED = json.loads((BENCH / "tuned.json").read_text())
 
 
-@pytest.mark.skipif(bool(SANITIZE), reason="Python cannot load a sanitized library")
+@pytest.mark.skipif(INSTRUMENTED, reason="Python cannot load a sanitized library")
 @pytest.mark.parametrize("name", ROWS)
 def test_row(name):
     source, row = ROWS[name]

@@ -6,7 +6,7 @@ import shlex
 import numpy as np
 import pytest
 from directives import check, read_cases
-from harness import ROOT, SANITIZE, TILEC, tilec
+from harness import INSTRUMENTED, ROOT, TILEC, tilec
 
 CASES = [case for path in sorted((ROOT / "tests/cases").rglob("*.tile")) for case in read_cases(path)]
 RUNNING = [case for case in CASES if case.all("expect") or case.all("fault")]
@@ -21,7 +21,7 @@ def test_case(case):
         check([str(TILEC)], case)
 
 
-@pytest.mark.skipif(bool(SANITIZE), reason="the plain build covers it")
+@pytest.mark.skipif(INSTRUMENTED, reason="the plain build covers it")
 @pytest.mark.parametrize("case", [case for case in RUNNING if "conformance" in case.path.parts], ids=str)
 def test_case_without_optimisation(case):
     test_case(dataclasses.replace(case, directives=[*case.directives, ("flags", "-O0")]))
@@ -35,5 +35,5 @@ def test_text_form_round_trips_after_every_pass(case):
         part[part.index("tir 1") : part.rindex("\n}\n") + 3] for part in done.stderr.split("// after ")[1:]
     ]
     assert dumps[-1] == done.stdout
-    for dump in dict.fromkeys(dumps if case.target == "cpu" and not SANITIZE else dumps[-1:]):
+    for dump in dict.fromkeys(dumps if case.target == "cpu" and not INSTRUMENTED else dumps[-1:]):
         assert tilec("opt", "-", input=dump).stdout == dump

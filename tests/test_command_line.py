@@ -12,7 +12,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import ROOT, SAMPLES, SANITIZE, TILEC, command, compile_c, run, tilec
+from harness import INSTRUMENTED, ROOT, SAMPLES, TILEC, command, compile_c, run, tilec
 
 ADD, MATMUL = SAMPLES / "add.tile", SAMPLES / "matmul.tile"
 RAMP = "const ramp = f32(arange(4)); kernel scale(in x: f32[4], out o: f32[4]) { o = x * ramp; }"
@@ -159,7 +159,7 @@ def test_extern_consts(tmp_path):
     command(compile_c(tmp_path / "main", tmp_path / "main.c", tmp_path / "k.o"), status=24)
 
 
-@pytest.mark.skipif(bool(SANITIZE), reason="Python does not load sanitized libraries")
+@pytest.mark.skipif(INSTRUMENTED, reason="Python does not load sanitized libraries")
 def test_shared_library_stands_alone(tmp_path):
     tilec("-", "-o", tmp_path / "k.so", input=RAMP)
     names = command("nm", "-Dj", "--defined-only", tmp_path / "k.so").stdout.split()

@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from harness import BUILD, C_FLAGS, ROOT, SANITIZE, command, compile_c, tilec
+from harness import BUILD, C_FLAGS, INSTRUMENTED, ROOT, command, compile_c, tilec
 
 GUEST = ROOT / "tests/guest"
 HOST = ["-O1", "-g", "-D_GNU_SOURCE", GUEST / "host.c", GUEST / "calls.c"]
@@ -26,7 +26,7 @@ def host(tmp_path_factory):
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_scenario(host, scenario):
-    if SANITIZE and scenario == "after_fork":
+    if INSTRUMENTED and scenario == "after_fork":
         pytest.skip("the sanitizers' own allocator may be locked at a fork")
     assert command(host, scenario).stderr == ""
 
@@ -47,7 +47,7 @@ def thread_sanitized(folder, source, *inputs):
 
 
 needs_thread_sanitizer = pytest.mark.skipif(
-    bool(SANITIZE) or not CLANG, reason="needs the plain build, and LLVM's own clang"
+    INSTRUMENTED or not CLANG, reason="needs the plain build, and LLVM's own clang"
 )
 
 

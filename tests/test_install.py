@@ -4,9 +4,9 @@ import os
 import shutil
 
 import pytest
-from harness import BUILD, ROOT, SAMPLES, SANITIZE, command
+from harness import BUILD, INSTRUMENTED, ROOT, SAMPLES, command
 
-pytestmark = pytest.mark.skipif(bool(SANITIZE), reason="the plain build covers it")
+pytestmark = pytest.mark.skipif(INSTRUMENTED, reason="the plain build covers it")
 
 # -o keeps make from rebuilding what the other tests are running.
 MAKE = ["make", "-C", ROOT, f"BUILD={os.path.relpath(BUILD, ROOT)}"]

@@ -6,10 +6,10 @@ import shutil
 
 import numpy as np
 import pytest
-from harness import BUILD, ROOT, SANITIZE, command, tilec
+from harness import BUILD, INSTRUMENTED, ROOT, command, tilec
 
 pytestmark = pytest.mark.skipif(
-    platform.machine() != "x86_64" or bool(SANITIZE), reason="needs a plain x86-64 build"
+    platform.machine() != "x86_64" or INSTRUMENTED, reason="needs a plain x86-64 build"
 )
 
 FOLDER = ROOT / "tests" / "portable"

@@ -105,19 +105,12 @@ void tile_rt_sort(int64_t dtype, int64_t count, const void *values, int64_t stri
                   int64_t result_stride, int64_t wants_indices, void *work);
 
 // For whoever links generated code into a running process.
-#define TILE_RT_CALLS(X)                                                                                     \
-    X(tile_rt_check_arrays)                                                                                  \
-    X(tile_rt_fault)                                                                                         \
-    X(tile_rt_print)                                                                                         \
-    X(tile_rt_acquire)                                                                                       \
-    X(tile_rt_release)                                                                                       \
-    X(tile_rt_features)                                                                                      \
-    X(tile_rt_is_too_large_to_cache)                                                                         \
-    X(tile_rt_parallel)                                                                                      \
-    X(tile_rt_next)                                                                                          \
-    X(tile_rt_mesh)                                                                                          \
-    X(tile_rt_signal)                                                                                        \
-    X(tile_rt_wait)                                                                                          \
-    X(tile_rt_barrier) X(tile_rt_poll) X(tile_rt_finish) X(tile_rt_move_window) X(tile_rt_sort)
+// clang-format off
+#define TILE_RT_CALLS(X) \
+    X(tile_rt_check_arrays) X(tile_rt_fault) X(tile_rt_print) X(tile_rt_acquire) X(tile_rt_release) \
+    X(tile_rt_features) X(tile_rt_is_too_large_to_cache) X(tile_rt_parallel) X(tile_rt_next) \
+    X(tile_rt_mesh) X(tile_rt_signal) X(tile_rt_wait) X(tile_rt_barrier) X(tile_rt_poll) \
+    X(tile_rt_finish) X(tile_rt_move_window) X(tile_rt_sort)
+// clang-format on
 
 #endif

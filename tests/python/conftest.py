@@ -4,12 +4,12 @@ import os
 import sys
 
 import pytest
-from harness import ROOT, SANITIZE, TILEC
+from harness import INSTRUMENTED, ROOT, TILEC
 
 sys.path.insert(0, str(ROOT / "runtime" / "python"))
 os.environ.update(TILEC=str(TILEC), JAX_PLATFORMS="cpu")
 # Python cannot load a library that was built with a sanitizer.
-collect_ignore_glob = ["*"] if SANITIZE else []
+collect_ignore_glob = ["*"] if INSTRUMENTED else []
 
 
 @pytest.fixture(scope="session", autouse=True)
