@@ -57,7 +57,12 @@ def test_integers(dtype):
     )
 
     def function(a, b):
-        others = {"floor": [a // b, a % b, a // 3, a % 3], "cube": a**3, "clamp": lax.clamp(b, a, dtype(9))}
+        others = {
+            "floor": [a // b, a % b, a // 3, a % 3],
+            "cube": a**3,
+            "high": lax.mulhi(a, b),
+            "clamp": lax.clamp(b, a, dtype(9)),
+        }
         return (
             by_name(BINARY + shifts, a, b)
             | by_name(["clz", "population_count", "bitwise_not", "neg", "sign"], a)
@@ -65,6 +70,12 @@ def test_integers(dtype):
         )
 
     check_in_kernel(function, *pairs(values))
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4])
+def test_four_bit_integers(dtype):
+    names = "add sub mul max lt shift_left shift_right_logical shift_right_arithmetic".split()
+    check_in_kernel(lambda a, b: by_name(names, a, b), *pairs(np.arange(16).astype(dtype)))
 
 
 def test_truth_values():
@@ -98,7 +109,7 @@ def test_casts():
     types += [jnp.int4, jnp.uint4, jnp.float8_e4m3fn]
     floats, whole = (
         np.append(SPECIAL, np.float32([300, -300, 3e9])),
-        np.int32([0, 1, -1, 9, -9, 255, 70000, -(2**31)]),
+        np.int32([0, 1, -1, 9, -9, 255, 70000, 2**24 + 2**16 + 1, -(2**31)]),
     )
 
     def function(*arrays):

@@ -60,9 +60,11 @@ def total_order(t: Translator, op: Operation, a: Value, b: Value) -> Value:
 
 @rule("shift_right_logical", "shift_right_arithmetic")
 def shift_right(t: Translator, op: Operation, a: Value, b: Value) -> Value:
-    if elements.is_narrow(op.operand_types[0].dtype):
-        raise Refusal(f"{op.operand_types[0].dtype} must be widened first")
     kind = "u" if op.name == "shift_right_logical" else "i"
+    if elements.is_narrow(op.operand_types[0].dtype):
+        spare = 8 - elements.bits(op.operand_types[0].dtype)
+        top = _as_kind(t, t.binary("<<", a, spare), kind)
+        a = t.cast(t.binary(">>", top, spare), a.dtype)
     if a.within(0, 2 ** (a.dtype.itemsize * 8 - 1) - 1):
         kind = a.dtype.kind
     return t.cast(t.binary(">>", _as_kind(t, a, kind), _as_kind(t, b, kind)), a.dtype)
@@ -178,6 +180,19 @@ def count_bits(t: Translator, op: Operation, x: Value) -> Value:
     return t.cast(t.helper(name, _as_kind(t, x, "u"), x.dtype.itemsize * 8), op.dtype)
 
 
+@rule("mulhi")
+def multiply_high(t: Translator, op: Operation, a: Value, b: Value) -> Value:
+    if elements.is_narrow(op.operand_types[0].dtype):
+        raise Refusal(f"it does not take {op.operand_types[0].dtype}")
+    high = t.cast(
+        t.helper("multiply_high", _as_kind(t, a, "u"), _as_kind(t, b, "u"), a.dtype.itemsize * 4), a.dtype
+    )
+    # Read as unsigned, a negative factor adds the other one to the high half.
+    for x, other in ((a, b), (b, a)) if a.dtype.kind == "i" else ():
+        high = t.binary("-", high, t.where(t.binary("<", x, 0), other, 0))
+    return high
+
+
 @rule("clamp")
 def clamp(t: Translator, op: Operation, low: Value, x: Value, high: Value) -> Value:
     return t.binary("minimum", t.binary("maximum", x, low), high)
@@ -199,6 +214,9 @@ def convert(t: Translator, op: Operation, x: Value) -> Value:
     target = op.result_types[0].dtype
     if elements.is_narrow(target) and elements.is_integer(op.dtype) and elements.is_float(x.dtype):
         return t.cast(t.clip(t.cast(x, I32), *elements.limits(target)), op.dtype)
+    # XLA rounds an integer twice on its way to bf16.
+    if elements.name_of(op.dtype) == "bf16" and elements.is_integer(x.dtype) and x.dtype.itemsize > 2:
+        x = t.cast(x, F32)
     return t.cast(x, op.dtype)
 
 
