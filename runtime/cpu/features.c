@@ -55,14 +55,26 @@ int64_t tile_rt_features(void) {
     return features;
 }
 
-// The last cache is shared with the inputs and with other programs. Some systems report the sum over all of
-// a processor's dies, of which a core can use one.
+// The last cache is shared with the inputs and with other programs. On AMD's processors a core can use one
+// die's part of what the system reports. On others, a core streams to memory no faster than it writes to that
+// cache.
+static long least_uncached_bytes(void) {
+    long cache_bytes = sysconf(_SC_LEVEL3_CACHE_SIZE);
+#if defined(__x86_64__)
+    enum { DIE_BYTES = 32 << 20 };
+    unsigned vendor = 0;
+    __get_cpuid_max(0, &vendor);
+    if (vendor == signature_AMD_ebx)
+        return (cache_bytes < DIE_BYTES ? cache_bytes : DIE_BYTES) / 4;
+#endif
+    return cache_bytes;
+}
+
 int64_t tile_rt_is_too_large_to_cache(int64_t bytes) {
-    enum { MOST_USABLE_BYTES = 40 << 20 };
-    static atomic_long cache_bytes;
+    static atomic_long least;
     if (bytes < TILE_LEAST_UNCACHED_BYTES)
         return false;
-    if (!cache_bytes)
-        cache_bytes = sysconf(_SC_LEVEL3_CACHE_SIZE) | 1;
-    return bytes >= (cache_bytes < MOST_USABLE_BYTES ? cache_bytes : MOST_USABLE_BYTES) / 4;
+    if (!least)
+        least = least_uncached_bytes() - 1;
+    return bytes > least;
 }
