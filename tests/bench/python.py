@@ -90,7 +90,7 @@ def time_calls():
         pass
     cases["NumPy arrays, through tilec.pallas.jit"] = tilec.pallas.jit(lambda x, y: x + y), x
     for label, (function, array) in cases.items():
-        seconds = min(timeit.repeat(functools.partial(function, array, array), number=1000, repeat=15)) / 1000
+        seconds = min(timeit.repeat(functools.partial(function, array, array), number=100, repeat=150)) / 100
         print(f"{'a call of an 8 x 128 add, ' + label:66} {seconds * 1e6:6.1f} us")
 
 
