@@ -5,7 +5,6 @@ import fcntl
 import json
 import os
 import re
-import resource
 import select
 import signal
 import subprocess
@@ -86,13 +85,10 @@ def test_abi():
 
 
 def test_a_failure_leaves_the_earlier_outputs(tmp_path):
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-
     (tmp_path / "k.tir").write_text("earlier")
     tilec("-", "-o", "k.tir", input="kernel k( {", cwd=tmp_path, status=1)
     tilec(ADD, "-o", "k.tir", "--header", "missing/k.h", cwd=tmp_path, status=2)
-    tilec(ADD, "-o", "k.tir", cwd=tmp_path, status=2, preexec_fn=small_disk)
+    command("prlimit", "--fsize=100", TILEC, ADD, "-o", "k.tir", cwd=tmp_path, status=2)
     assert (
         "are both"
         in tilec("-", "-o", "k.tir", "--header", "k.tir", input=RAMP, cwd=tmp_path, status=2).stderr
@@ -109,9 +105,7 @@ def test_an_interrupt_leaves_the_earlier_outputs(interrupt, tmp_path):
     fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, 4096)
     (tmp_path / "k.tile").write_text("".join(f"kernel k{i}(out o: i32) {{ o = 1; }}" for i in range(2000)))
     child = subprocess.Popen(
-        [TILEC, "k.tile", "-o", "k.tir", "--header", "k.h"],
-        cwd=tmp_path,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ["env", "--default-signal=INT", TILEC, "k.tile", "-o", "k.tir", "--header", "k.h"], cwd=tmp_path
     )
     assert select.select([reader], [], [], 100)[0]
     child.send_signal(interrupt)
