@@ -36,7 +36,7 @@ def apply(template, function, *parts):
 class Generator:
     def __init__(self, rng, dtypes):
         self.rng, self.dtypes = rng, dtypes
-        self.names = []
+        self.names, self.index_depth = [], 0
 
     def pick(self, choices):
         return choices[self.rng.integers(len(choices))]
@@ -53,17 +53,21 @@ class Generator:
         return size if size * math.prod(beside) <= MOST_ELEMENTS else 2
 
     def position(self, count, shape=()):
-        """A run-time integer in [0, count)."""
-        return apply(f"({{}} % {count})", lambda x: x % count, self.typed("i32", shape, 1))
+        """A run-time integer in [0, count). Its own indices are, in the end, constants."""
+        self.index_depth += 1
+        value = self.typed("i32", shape, int(self.index_depth < 3))
+        self.index_depth -= 1
+        return apply(f"({{}} % {count})", lambda x: x % count, value)
 
     def subscript(self, extent, size):
         """Takes `size` of `extent` positions, or drops the axis if `size` is None."""
+        is_computed = self.index_depth < 3 and self.chance(0.3)
         if size is None:
             at = self.below(2 * extent) - extent
-            return self.position(extent) if self.chance(0.3) else Expression(str(at), lambda _: at)
+            return self.position(extent) if is_computed else Expression(str(at), lambda _: at)
         if size == extent and self.chance(0.9):
             return Expression(":", lambda _: slice(None))
-        if self.chance(0.3):
+        if is_computed:
             return apply(
                 f"ds({{}}, {size})",
                 lambda at: slice(at, at + size),
