@@ -60,7 +60,7 @@ PAST_A_LIMIT: dict[str, Callable[[], str]] = {
     "blocks": lambda: kernel("if n > 0 {" * 10**5 + "}" * 10**5),
     "depth": lambda: kernel("o = " + "-" * 10**6 + "x;"),
     "call depth": lambda: kernel(
-        "o = g0(x);", each(5000, "fn g#(v) { return g$(v); }") + "fn g5000(v) { return v; }"
+        "o = g5000(x);", "fn g0(v) { return v; }" + each(5000, "fn g$(v) { return g#(v); }")
     ),
     "rank": lambda: kernel("let v = x[" + "None, " * 10**5 + "];"),
     "tile size": lambda: kernel("let v = zeros([65536, 65536]);"),
@@ -69,7 +69,7 @@ PAST_A_LIMIT: dict[str, Callable[[], str]] = {
     "steps": lambda: kernel("@unroll for i in 0..60000 { @unroll for j in 0..60000 { } }"),
     "ops": lambda: kernel("@unroll for i in 0..60000 { @unroll for j in 0..60000 { o += x; } }"),
     "inlining": lambda: kernel(
-        "o = g0(x);", each(60, "fn g#(v) { return g$(g$(v)); }") + "fn g60(v) { return v + 1; }"
+        "o = g60(x);", "fn g0(v) { return v + 1; }" + each(60, "fn g$(v) { return g#(g#(v)); }")
     ),
     "extent terms": lambda: f"dim N; kernel k(out o: f32[{'N + ' * 10**5} N]) {{ }}",
     "constant size": lambda: "const c = ones([16384, 16384]);",
