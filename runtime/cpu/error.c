@@ -2,6 +2,7 @@
 #include "cpu/error.h"
 
 #include "cpu/calls.h"
+#include "io/print.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -37,7 +38,7 @@ static void append_value(char hole, int64_t bits) {
     else if (hole == 'u')
         tile_error_append("%" PRIu64, (uint64_t)bits);
     else if (hole == 'f')
-        tile_error_append("%g", value.real);
+        tile_error_append("%s", io_scalar_text(DTYPE_F64, (Scalar){.f = value.real}).text);
     else
         tile_error_append("%s", value.text);
 }
