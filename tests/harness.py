@@ -13,6 +13,12 @@ BUILD = Path(os.environ.get("TILEC_BUILD", ROOT / "build"))
 TILEC = BUILD / "bin" / "tilec"
 TILESIM = BUILD / "bin" / "tilesim"
 SAMPLES = ROOT / "samples"
+# The sources that code for the CPU links, for tests that build them in their own way.
+CPU_RUNTIME = [
+    *sorted(ROOT.glob("runtime/cpu/*.c")),
+    ROOT / "runtime/numeric/dtype.c",
+    ROOT / "runtime/io/print.c",
+]
 TARGETS = ["cpu", "tpu-sim"]
 # What a program that links this build's libtilert needs.
 C_FLAGS = os.environ.get("TILEC_INSTRUMENT", "").split()

@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from harness import BUILD, C_FLAGS, INSTRUMENTED, ROOT, command, compile_c, tilec
+from harness import BUILD, C_FLAGS, CPU_RUNTIME, INSTRUMENTED, ROOT, command, compile_c, tilec
 
 GUEST = ROOT / "tests/guest"
 HOST = ["-O1", "-g", "-D_GNU_SOURCE", GUEST / "host.c", GUEST / "calls.c"]
@@ -37,11 +37,9 @@ def thread_sanitized(folder, source, *inputs):
     code, count = re.subn(r"^attributes #\d+ = \{", r"\g<0> sanitize_thread", code, flags=re.MULTILINE)
     assert count
     (folder / "kernels.ll").write_text(code)
-    runtime = [path for path in ROOT.glob("runtime/cpu/*.c") if path.name != "print.c"]
     flags = ["-fsanitize=thread", "-O1", "-g", "-w", "-D_GNU_SOURCE"]
     flags += [f"-I{folder}", f"-I{ROOT}/runtime", f"-I{ROOT}/runtime/include"]
-    runtime.append(ROOT / "runtime/numeric/dtype.c")
-    command(CLANG, *flags, *inputs, folder / "kernels.ll", *runtime, "-lm", "-o", folder / "program")
+    command(CLANG, *flags, *inputs, folder / "kernels.ll", *CPU_RUNTIME, "-lm", "-o", folder / "program")
     # ThreadSanitizer cannot start under the widest address randomisation.
     return ["setarch", "--addr-no-randomize", folder / "program"]
 

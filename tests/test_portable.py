@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from harness import BUILD, INSTRUMENTED, ROOT, command, tilec
+from harness import BUILD, CPU_RUNTIME, INSTRUMENTED, ROOT, command, tilec
 
 pytestmark = pytest.mark.skipif(
     platform.machine() != "x86_64" or INSTRUMENTED, reason="needs a plain x86-64 build"
@@ -14,11 +14,6 @@ pytestmark = pytest.mark.skipif(
 
 FOLDER = ROOT / "tests" / "portable"
 M, N, K = 45, 83, 70
-RUNTIME = [
-    *sorted((ROOT / "runtime" / "cpu").glob("*.c")),
-    ROOT / "runtime/numeric/dtype.c",
-    ROOT / "runtime/io/print.c",
-]
 
 
 def link(compiler, folder, *inputs):
@@ -31,7 +26,7 @@ def link(compiler, folder, *inputs):
         f"-I{ROOT}/runtime",
         f"-I{ROOT}/runtime/include",
     ]
-    runtime = [BUILD / "lib" / "libtilert.a"] if compiler == "cc" else RUNTIME
+    runtime = [BUILD / "lib" / "libtilert.a"] if compiler == "cc" else CPU_RUNTIME
     command(
         compiler, *flags, f"-I{folder}", FOLDER / "main.c", *inputs, *runtime, "-lm", "-o", folder / "main"
     )
@@ -135,7 +130,9 @@ def test_newer_levels_with_their_instructions_spelt_out(cpu, instruction, tmp_pa
     tools = command(command(ROOT / "tools" / "find-llvm.sh").stdout.strip(), "--bindir").stdout.strip()
     command(
         shutil.which("llc", path=tools),
-        "-O1", "-mcpu=x86-64-v3", "-filetype=obj",
+        "-O1",
+        "-mcpu=x86-64-v3",
+        "-filetype=obj",
         tmp_path / "kernels.ll",
         "-o",
         tmp_path / "kernels.o",
