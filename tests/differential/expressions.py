@@ -1,6 +1,7 @@
 """Random expressions of a given type and shape, each with its NumPy model."""
 
 import math
+import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -27,25 +28,26 @@ class Name:
 
 
 def apply(template, function, *parts):
+    runs = [part.run for part in parts]
     return Expression(
-        template.format(*(part.text for part in parts)),
-        lambda env: function(*(part.run(env) for part in parts)),
+        template.format(*(part.text for part in parts)), lambda env: function(*[run(env) for run in runs])
     )
 
 
 class Generator:
     def __init__(self, rng, dtypes):
         self.rng, self.dtypes = rng, dtypes
-        self.names, self.index_depth = [], 0
+        self.choices = random.Random(int(rng.integers(2**62)))  # quicker than NumPy for one number
+        self.names, self.index_depth, self.grid_rank = [], 0, 0
 
     def pick(self, choices):
-        return choices[self.rng.integers(len(choices))]
+        return choices[self.below(len(choices))]
 
     def chance(self, probability):
-        return self.rng.random() < probability
+        return self.choices.random() < probability
 
     def below(self, count):
-        return int(self.rng.integers(count))
+        return int(self.choices.random() * count)
 
     def size(self, beside=()):
         known = [extent for name in self.names for extent in name.shape]
@@ -96,9 +98,15 @@ class Generator:
                 )
         if wanted or not items:
             return None
-        template = f"{name.name}[{', '.join(['{}'] * len(items))}]"
-        indexed = apply(template, lambda *index: (*index, ...), *reversed(items))
+        subscripts = apply(", ".join(["{}"] * len(items)), lambda *index: (*index, ...), *reversed(items))
+        indexed = Expression(f"{name.name}[{self.shortened(subscripts.text)}]", subscripts.run)
         return Expression(indexed.text, lambda env: np.asarray(env[name.name])[indexed.run(env)])
+
+    def shortened(self, subscripts):
+        """Whole axes at the end may be left out, and those at the start written as an ellipsis."""
+        if self.chance(0.3):
+            return subscripts.removesuffix(", :")
+        return "..." + subscripts[1:] if subscripts.startswith(":, ") and self.chance(0.3) else subscripts
 
     def converted(self, expression, source, dtype):
         return (
@@ -127,8 +135,29 @@ class Generator:
         for name in names if self.chance(0.93) else []:
             if (view := self.view(name, shape)) is not None:
                 return self.converted(view, name.dtype, dtype)
+        return self.made(dtype, shape)
+
+    def made(self, dtype, shape):
+        """A value that reads no name."""
+        if not shape and self.grid_rank and self.chance(0.5):
+            axis, which = self.below(self.grid_rank), self.below(2)
+            text = f"{['program_id', 'num_programs'][which]}({axis})"
+            return apply(
+                dtype + "({})",
+                lambda x: model.cast(np.int32(x), dtype),
+                Expression(text, lambda env: env["@grid"][axis][which]),
+            )
         if not shape:
             return apply(dtype + "({})", lambda x: x, self.literal(dtype))
+        if self.chance(0.1):
+            fill = self.below(2)
+            text = f"{['zeros', 'ones'][fill]}({list(shape)}, dtype = {dtype})"
+            return Expression(text, lambda _: model.cast(np.full(shape, fill), dtype))
+        if self.chance(0.2):
+            count = math.prod(shape)
+            text = f"reshape(arange({count}) % 13, {list(shape)})"
+            value = (np.arange(count, dtype=np.int32) % 13).reshape(shape)
+            return self.converted(Expression(text, lambda _: value), "i32", dtype)
         ramp = " + ".join(f"iota({list(shape)}, {axis}) * {2 * axis + 1}" for axis in range(len(shape)))
         value = sum(index * (2 * axis + 1) for axis, index in enumerate(np.indices(shape, np.int32))) % 11
         return self.converted(Expression(f"(({ramp}) % 11)", lambda _: value), "i32", dtype)
@@ -145,6 +174,7 @@ class Generator:
             self.unary,
             self.cast,
             self.where,
+            self.clip,
             self.reduction,
             self.reduction,
             self.dot,
@@ -158,7 +188,7 @@ class Generator:
                 self.along_axis,
                 self.sliced,
             ]
-            forms += [self.gather, self.masked, self.normalized]
+            forms += [self.gather, self.masked, self.normalized, self.spread]
         for _ in range(3 if depth > 0 else 0):
             if (expression := self.pick(forms)(dtype, shape, depth - 1)) is not None:
                 return expression
@@ -198,6 +228,9 @@ class Generator:
                 self.typed(self.pick(model.FLOATS), shape, depth),
             )
         x = self.typed(dtype, shape, depth)
+        if dtype == "f32" and self.chance(0.05):
+            exponent = self.broadcastable(dtype, shape, 0)
+            return apply("floor(pow({}, {}) * 8 + 0.3)", lambda *v: model.quantized("pow", *v), x, exponent)
         if dtype == "f32" and self.chance(0.5):
             function = self.pick(list(model.MATHS))
             return apply(
@@ -245,6 +278,29 @@ class Generator:
             self.broadcastable(dtype, shape, depth),
         )
 
+    def clip(self, dtype, shape, depth):
+        if dtype == "bool" or self.chance(0.6):
+            return None
+        bounds = [self.broadcastable(dtype, shape, 0) for _ in range(2)]
+        return apply(
+            "clip({}, {}, {})",
+            lambda x, low, high: np.minimum(np.maximum(x, low), high),
+            self.typed(dtype, shape, depth),
+            *bounds,
+        )
+
+    def spread(self, dtype, shape, depth):
+        if self.chance(0.3):
+            return apply(
+                f"full({list(shape)}, {{}})", lambda x: np.full(shape, x), self.typed(dtype, (), depth)
+            )
+        source = tuple(1 if self.chance(0.5) else size for size in shape)[self.below(2) :]
+        return apply(
+            f"broadcast({{}}, {list(shape)})",
+            lambda x: np.broadcast_to(x, shape),
+            self.typed(dtype, source, depth),
+        )
+
     def reducer(self, dtype, axes):
         """The name of a reduction to `dtype`, its operand's type, and its model."""
         if dtype == "bool":
@@ -257,6 +313,8 @@ class Generator:
                 self.pick(self.dtypes[1:]),
                 lambda x, **how: found(x, axes[0], **how).astype(np.int32),
             )
+        elif is_float(dtype) and self.chance(0.1):
+            return "mean", dtype, lambda x, **how: model.mean(dtype, x, axis=axes, **how)
         elif (is_float(dtype) or model.bits_of(dtype) >= 32) and self.chance(0.6):
             function = "prod" if is_integer(dtype) and self.chance(0.2) else "sum"
             source = self.pick(["bool", "i8", "u8", "u16", "i32"]) if dtype == "i32" else dtype
@@ -276,7 +334,7 @@ class Generator:
         for axis in axes:
             source.insert(axis, self.size(source))
         function, operand, run = self.reducer(dtype, axes)
-        named = axes[0] if len(axes) == 1 else list(axes)
+        named = None if not shape and self.chance(0.5) else axes[0] if len(axes) == 1 else list(axes)
         return apply(f"{function}({{}}, {named})", run, self.typed(operand, tuple(source), depth))
 
     def normalized(self, dtype, shape, depth):
@@ -406,8 +464,8 @@ class Generator:
         return None
 
     def gather(self, dtype, shape, depth):
-        name = self.pick(self.names)
-        if name.shape and (index := self.indices(name.shape, shape)):
+        name = self.pick(self.names) if self.names else None
+        if name and name.shape and (index := self.indices(name.shape, shape)):
             gathered = Expression(f"{name.name}[{index.text}]", lambda env: env[name.name][index.run(env)])
             return self.converted(gathered, name.dtype, dtype)
         source = (self.size(shape), *shape[1:])

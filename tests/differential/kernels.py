@@ -1,21 +1,17 @@
 """Random kernels: a grid over ragged arrays, a body, inputs, and the results that NumPy gives."""
 
 import itertools
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
+import launches
 import model
 import numpy as np
-from expressions import SIZES, Expression, Name
-from statements import (
-    Statement,
-    StatementGenerator,
-    fetch_block,
-    run_all,
-    text_of,
-    type_text,
-)
+from expressions import MOST_ELEMENTS, SIZES, Expression, Name
+from launches import AXES, type_text
+from statements import Statement, StatementGenerator, fetch_block, run_all, text_of
 
-AXES = {"i": "M", "j": "N", "k": "K"}  # the first two are parallel
+TABLE = "table"  # a scalar operand that index maps may read
 
 
 @dataclass
@@ -24,10 +20,24 @@ class Operand:
     name: str
     dtype: str
     axes: str  # the grid axis of each of its own, or "-" for one that is whole
-    block: tuple
+    sizes: tuple  # of a block, along each of the array's axes
     array: np.ndarray
+    batch_axis: int | None = None
     halo: int = 0
     pad: int = 0
+    squeezed: list = field(default_factory=list)  # axes that the block drops
+    looked_up: str = ""  # a grid axis whose index goes through the table
+    is_staged: bool = False  # a program passes a copy of it
+
+    @property
+    def block(self):
+        return tuple(size for axis, size in enumerate(self.sizes) if axis not in self.squeezed)
+
+
+@dataclass
+class Results:
+    arrays: dict
+    printed: list  # lines, sorted
 
 
 class Kernel:
@@ -36,129 +46,165 @@ class Kernel:
         self.is_wide = rng.random() < 0.15
         dtypes = ["bool", *model.INTEGERS, *model.FLOATS, *model.WIDE * self.is_wide]
         self.generator = g = StatementGenerator(rng, dtypes)
-        self.blocks = {axis: g.pick(SIZES + [96, 130] * g.chance(0.5)) for axis in AXES}
+        self.blocks = {axis: g.pick([1, *SIZES, *[96, 130] * g.chance(0.5)]) for axis in AXES}
         self.steps = {axis: g.pick([1, 1, 2, 3]) for axis in AXES}
         self.extents = {
             a: size * self.steps[a] - g.below(size) * g.chance(0.6) for a, size in self.blocks.items()
         }
         self.has_dims = g.chance(0.6)
-        self.batch = 2 if g.chance(0.1) else 0
-        self.operands = []
-        self.add("scalar", "i32", "")
-        for axes in ["ik", "kj", "ij"] + [
-            g.pick(["ji", "jk", "i", "j", "--", "-ij", "i-k", "-"]) for _ in range(2)
-        ]:
-            self.add("in", g.common_dtype(), axes)
-        for role in ["out", g.pick(["out", "inout", "inout"]), "scratch"]:
-            self.add(role, g.common_dtype(), g.pick(["ij", "ij", "ij", "ji", "-ij", "ij-"]))
+        self.launch = g.pick(launches.BATCHED) if g.chance(0.25) else launches.plain
+        self.batch = 0 if self.launch is launches.plain else g.pick([1, 2, 2])
+        self.constants = [g.constant() for _ in range(g.pick([0, 0, 0, 1, 3]))]
+        self.add_operands()
         g.names += [Name(axis, "i32", (), "value") for axis in AXES]
-        self.body = []
-        for _ in range(2 + g.below(6)):
-            self.grow(lambda: g.statement(0))
-        for operand in self.operands[-3:-1]:
-            target = Expression(operand.name, lambda env, name=operand.name: env[name])
-            self.grow(lambda target=target, operand=operand: self.absorb(target, operand))
+        g.grid_rank = len(AXES)
+        self.write_body()
 
-    def add(self, role, dtype, axes):
+    def add_operands(self):
+        g, self.operands = self.generator, []
+        self.add("scalar", "i32", "")
+        self.has_table = g.chance(0.15)
+        if self.has_table:
+            self.add("scalar", "i32", "-", TABLE)
+        others = ["ji", "jk", "i", "j", "--", "-ij", "i-k", "-"]
+        for axes in ["ik", "kj", "ij", g.pick(others), g.pick(others)]:
+            self.add("in", g.common_dtype(), axes)
+        written = ["ij", "ij", "ij", "ji", "-ij", "ij-"]
+        moving = ["kij", "ijk"] * (math.prod(self.blocks.values()) < MOST_ELEMENTS / 4)
+        for role in ["out", g.pick(["out", "inout", "inout"])]:
+            self.add(role, g.common_dtype(), g.pick(written + moving))
+        self.add("scratch", g.common_dtype(), g.pick(written))
+
+    def add(self, role, dtype, axes, name=None):
         g = self.generator
-        block = [self.blocks.get(axis) or g.pick(SIZES[:5] if len(axes) > 2 else SIZES) for axis in axes]
-        shape = [self.extents.get(axis, size) for axis, size in zip(axes, block, strict=False)]
-        array = model.random_array(g.rng, dtype, [self.batch] * bool(self.batch) + shape)
-        halo = g.pick([1, 2]) if role == "in" and g.chance(0.15) else 0
-        block = tuple(size + 2 * halo * (axis in AXES) for axis, size in zip(axes, block, strict=False))
-        pad = g.pick([0, 0, 0, 1]) if role != "scratch" else 0
-        self.operands.append(Operand(role, g.fresh("x"), dtype, axes, block, np.asarray(array), halo, pad))
-        g.names.append(
-            Name(
-                self.operands[-1].name,
-                dtype,
-                block,
-                {"scalar": "value", "in": "in"}.get(role, "ref"),
-            )
-        )
+        sizes = [self.blocks.get(axis) or g.pick(SIZES[:5] if len(axes) > 2 else SIZES) for axis in axes]
+        shape = [self.extents.get(axis, size) for axis, size in zip(axes, sizes, strict=True)]
+        o = Operand(role, name or g.fresh("x"), dtype, axes, tuple(sizes), None)
+        if self.batch and role != "scratch" and (role in ("out", "inout") or g.chance(0.8)):
+            o.batch_axis = 0 if g.chance(0.6) else g.below(len(axes) + 1)
+            shape.insert(o.batch_axis, self.batch)
+        o.array = np.asarray(model.random_array(g.rng, dtype, shape))
+        if role not in ("scalar", "scratch"):
+            o.halo = g.pick([1, 2]) if role == "in" and g.chance(0.15) else 0
+            o.sizes = tuple(size + 2 * o.halo * (a in AXES) for a, size in zip(axes, sizes, strict=True))
+            o.pad, o.is_staged = g.pick([0, 0, 0, 1]), g.chance(0.2)
+            o.squeezed = [n for n, a in enumerate(axes) if a in AXES and o.sizes[n] == 1 and g.chance(0.6)]
+            o.looked_up = g.pick(list(AXES)) if role == "in" and self.has_table else ""
+        self.operands.append(o)
+        g.names.append(Name(o.name, dtype, o.block, {"scalar": "value", "in": "in"}.get(role, "ref")))
 
-    def absorb(self, target, operand):
+    def absorb(self, operand):
         """Makes an output depend on what the body declared last."""
         g, everything = self.generator, self.generator.names
         g.names = everything[-4:] + everything[-12:-3] * g.chance(0.5)
-        statement = g.update(target, operand.dtype, operand.block)
+        statement = g.update(
+            Expression(operand.name, lambda env: env[operand.name]), operand.dtype, operand.block
+        )
         g.names = everything
         return statement
 
-    def grow(self, make):
-        """Adds a statement whose result is exactly known."""
-        for _ in range(4):
-            names = list(self.generator.names)
-            self.body.append(make())
+    def write_body(self):
+        """Writes it again from the first statement whose result is not exactly known, until all are."""
+        g = self.generator
+        makers = [lambda: g.statement(0)] * (2 + g.below(6))
+        makers += [lambda o=o: self.absorb(o) for o in self.operands[-3:-1]]
+        self.body, scopes = [], []
+        for attempt in itertools.count():
+            for make in makers[len(self.body) :]:
+                scopes.append(list(g.names))
+                self.body.append(make())
             try:
-                self.results()
+                self.expected = self.results()
                 return
             except model.Inexact:
-                self.body.pop()
-                self.generator.names = names
+                g.names = scopes[self.running]
+                del self.body[self.running :], scopes[self.running :]
+                if attempt > 4:
+                    del makers[self.running]
 
     def prologue(self):
-        names = [operand for operand in self.operands if operand.role in ("out", "scratch")]
-        stores = " ".join(f"{operand.name} = {operand.dtype}(0);" for operand in names)
+        """Gives a value to each block that starts without one."""
+        fresh = [o for o in self.operands if o.role in ("out", "scratch")]
+
+        def stores(moves):
+            return " ".join(f"{o.name} = {o.dtype}(0);" for o in fresh if ("k" in o.axes) == moves)
+
         return Statement(
-            f"if k == 0 {{ {stores} }}",
-            lambda env: [env[o.name].fill(0) for o in names if env["k"] == 0],
+            f"if k == 0 {{ {stores(False)} }} {stores(True)}",
+            lambda env: [env[o.name].fill(0) for o in fresh if env["k"] == 0 or "k" in o.axes],
         )
 
-    def declare(self, operand):
-        if operand.role in ("scalar", "scratch") or set(operand.axes) == {"-"}:
-            return f"{operand.role} {operand.name}: {type_text(operand.dtype, operand.block)}"
-        shape, sizes, index = [], [], []
-        for axis, size in zip(operand.axes, operand.block, strict=False):
-            is_window = operand.halo and axis in AXES
-            shape.append(AXES.get(axis, size))
-            sizes.append(f"elem({size})" if is_window else str(size))
-            index.append(
-                f"{axis} * {self.blocks[axis]} - {operand.halo}" if is_window else axis.replace("-", "0")
-            )
-        pad = str(bool(operand.pad)).lower() if operand.dtype == "bool" else operand.pad
-        spec = f"@block([{', '.join(sizes)}], [{', '.join(index)}], pad = {pad})"
-        return f"{operand.role} {operand.name}: {type_text(operand.dtype, shape)} {spec}"
+    def block_spec(self, o):
+        sizes, index = [], []
+        for n, (axis, size) in enumerate(zip(o.axes, o.sizes, strict=True)):
+            at = axis.replace("-", "0")
+            if axis == o.looked_up:
+                at = f"({TABLE}[{at} % shape({TABLE})[0]] % {self.steps[axis]})"
+            is_window = o.halo and axis in AXES
+            sizes.append(f"elem({size})" if is_window else "None" if n in o.squeezed else str(size))
+            index.append(f"{at} * {self.blocks[axis]} - {o.halo}" if is_window else at)
+        pad = str(bool(o.pad)).lower() if o.dtype == "bool" else o.pad
+        return f"@block([{', '.join(sizes)}], [{', '.join(index)}], pad = {pad})"
+
+    def array_type(self, o, batched=False):
+        shape = [AXES.get(axis, size) for axis, size in zip(o.axes, o.sizes, strict=True)]
+        if batched and o.batch_axis is not None:
+            shape.insert(o.batch_axis, self.batch)
+        return type_text(o.dtype, o.block if o.role == "scratch" else shape)
+
+    def grid(self):
+        axes = (f"{'parallel ' * (a != 'k')}{a}: cdiv({dim}, {self.blocks[a]})" for a, dim in AXES.items())
+        return f"@grid({', '.join(axes)})"
 
     def source(self):
         sizes = ", ".join(f"{dim} = {self.extents[axis]}" for axis, dim in AXES.items())
-        grid = ", ".join(
-            f"{'parallel ' * (a != 'k')}{a}: cdiv({dim}, {self.blocks[a]})" for a, dim in AXES.items()
-        )
-        operands = "".join(f"    {self.declare(operand)},\n" for operand in self.operands)
         text = "dim M, N, K;\n" if self.has_dims else f"param {sizes};\n"
-        text += f"@grid({grid})\nkernel random(\n{operands}) {{\n{text_of([self.prologue(), *self.body])}}}\n"
-        return text + f"kernel batched = vmap(random, {self.batch});\n" * bool(self.batch)
+        text += self.generator.functions() + text_of(self.constants, "")
+        return text + self.launch(self, text_of([self.prologue(), *self.body]))
 
     def inputs(self):
-        return {
-            operand.name: operand.array for operand in self.operands if operand.role not in ("out", "scratch")
-        }
+        return {o.name: o.array for o in self.operands if o.role not in ("out", "scratch")}
+
+    def offsets(self, o, env):
+        def index(axis):
+            at = int(env[axis])
+            return int(env[TABLE][at % len(env[TABLE])]) % self.steps[axis] if axis == o.looked_up else at
+
+        return [index(axis) * self.blocks[axis] - o.halo if axis in AXES else 0 for axis in o.axes]
 
     def run_row(self, arrays, env):
-        """The steps that share their parallel indices, through which written blocks stay where they are."""
-        places = {}
+        """The steps that share their parallel indices."""
+        held, prologue = {}, self.prologue()
         for k in range(self.steps["k"]):
             env["k"] = np.int32(k)
+            env["@grid"] = [(env[axis], self.steps[axis]) for axis in AXES]
             for o in self.operands:
                 if o.role == "scalar":
                     env[o.name] = arrays[o.name]
-                elif o.role == "in" or k == 0:
-                    offsets = [int(env[a]) * self.blocks[a] - o.halo if a in AXES else 0 for a in o.axes]
-                    env[o.name], *places[o.name] = fetch_block(arrays[o.name], offsets, o.block, o.pad)
-            run_all([self.prologue(), *self.body], env)
-        for o in self.operands:
-            if o.role in ("out", "inout"):
-                arrays[o.name][places[o.name][0]] = env[o.name][places[o.name][1]]
+                elif k == 0 or "k" in o.axes:
+                    held[o.name] = fetch_block(arrays[o.name], self.offsets(o, env), o.sizes, o.pad)
+                    env[o.name] = held[o.name][0].reshape(o.block)
+            prologue.run(env)
+            for at, statement in enumerate(self.body):
+                self.running = at
+                statement.run(env)
+            for o in self.operands:
+                if o.role in ("out", "inout"):
+                    block, inside, within = held[o.name]
+                    arrays[o.name][inside] = block[within]
 
     def results(self):
-        whole = {operand.name: operand.array.copy() for operand in self.operands}
+        whole, shared = {o.name: o.array.copy() for o in self.operands}, {"@printed": []}
+        rows = itertools.product(range(self.batch or 1), range(self.steps["i"]), range(self.steps["j"]))
         with np.errstate(all="ignore"):
-            for b, i, j in itertools.product(
-                range(self.batch or 1), range(self.steps["i"]), range(self.steps["j"])
-            ):
-                arrays = {name: array[b] if self.batch else array for name, array in whole.items()}
-                self.run_row(arrays, {"i": np.int32(i), "j": np.int32(j)})
-        return {
-            operand.name: whole[operand.name] for operand in self.operands if operand.role in ("out", "inout")
-        }
+            run_all(self.constants, shared)
+            for b, i, j in rows:
+                arrays = {
+                    o.name: whole[o.name][
+                        ... if o.batch_axis is None else (slice(None),) * o.batch_axis + (b,)
+                    ]
+                    for o in self.operands
+                }
+                self.run_row(arrays, shared | {"i": np.int32(i), "j": np.int32(j)})
+        written = {o.name: whole[o.name] for o in self.operands if o.role in ("out", "inout")}
+        return Results(written, sorted(shared["@printed"]))

@@ -103,13 +103,14 @@ def binary(operator, dtype, a, b):
     return result if result.dtype == bool else cast(result, dtype)
 
 
-def quantized(function, x):
+def quantized(function, x, *others):
     """floor(function(x) * 8 + 0.3), unless a few ulp could change it."""
-    scaled = MATHS[function](np.asarray(x, np.float64)) * 8 + 0.3
+    wide = [np.asarray(operand, np.float64) for operand in (x, *others)]
+    scaled = (np.power if function == "pow" else MATHS[function])(*wide) * 8 + 0.3
     finite = scaled[np.isfinite(scaled)]
     if (np.abs(finite - np.rint(finite)) < 1e-5 * (1 + np.abs(finite))).any():
         raise Inexact
-    if function == "rsqrt" and (x == 0).any():
+    if function in ("rsqrt", "pow") and (x == 0).any():
         raise Inexact
     return np.floor(scaled).astype(np.float32)
 
@@ -119,6 +120,11 @@ def summed(function, dtype, x, **axes):
         return function(x, dtype=STORAGE[dtype], **axes)
     require_dyadic(x, np.nansum(np.abs(x.astype(np.float64))), below=2**19)
     return cast(function(x.astype(np.float64), **axes), dtype)
+
+
+def mean(dtype, x, **axes):
+    total = summed(np.sum, "f64" if dtype == "f64" else "f32", x, **axes)
+    return cast(total / total.dtype.type(x.size // total.size), dtype)
 
 
 def dot(dtype, a, b):

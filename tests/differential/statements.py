@@ -1,12 +1,14 @@
 """Random statements, each with its NumPy model."""
 
+import contextlib
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import model
 import numpy as np
-from expressions import Expression, Generator, Name
+from expressions import SIZES, Expression, Generator, Name
+from launches import type_text
 
 
 @dataclass
@@ -47,7 +49,14 @@ def fetch_block(array, offsets, sizes, pad):
 class StatementGenerator(Generator):
     def __init__(self, rng, dtypes):
         super().__init__(rng, dtypes)
-        self.numbers = itertools.count()
+        self.numbers, self.constants = itertools.count(), {}
+
+    @staticmethod
+    def functions():
+        return (
+            "fn both(a, b) { return b, a; }\n"
+            "fn exchange(ref r, v) { let old = r; r = broadcast(dtype(r)(v), shape(r)); return old; }\n"
+        )
 
     def fresh(self, stem):
         return f"{stem}{next(self.numbers)}"
@@ -66,6 +75,18 @@ class StatementGenerator(Generator):
     def value(self, dtype, shape):
         return self.typed(dtype, shape, self.below(4))
 
+    def constant(self):
+        """A const, which the compiler computes from literals and other consts. It comes before any operand."""
+        shape = tuple(self.pick(SIZES) for _ in range(self.below(3)))
+        name, known = Name(self.fresh("c"), self.common_dtype(), shape, "value"), {}
+        while name.name not in known:
+            value = self.value(name.dtype, shape)
+            with contextlib.suppress(model.Inexact), np.errstate(all="ignore"):
+                known[name.name] = np.array(value.run(self.constants))
+        self.names.append(name)
+        self.constants |= known
+        return Statement(f"const {name.name} = {value.text};", lambda env: env.update(known))
+
     def writable(self, *kinds):
         names = [name for name in self.names if name.kind in kinds]
         return self.pick(names) if names else None
@@ -81,7 +102,7 @@ class StatementGenerator(Generator):
 
     def statement(self, nesting):
         forms = [self.declaration] * 4 + [self.store] * 6 + [self.assignment] * 2
-        forms += [self.scatter, self.masked_store, self.copy]
+        forms += [self.scatter, self.masked_store, self.copy, self.call, self.check]
         forms += [self.branch, self.loop, self.loop, self.pipeline] if nesting < 2 else []
         while (statement := self.pick(forms)(nesting)) is None:
             pass
@@ -131,6 +152,43 @@ class StatementGenerator(Generator):
     def assignment(self, _):
         name = self.writable("var")
         return name and self.update(Expression(name.name, lambda env: env[name.name]), name.dtype, name.shape)
+
+    def call(self, _):
+        """A `fn` with a `ref` parameter, whose result is a snapshot from before it stores."""
+        target = self.writable("ref")
+        view, shape = self.part_of(target)
+        if not view:
+            return None
+        value, other = self.broadcastable(target.dtype, shape, 1), self.value("i32", ())
+        names = [
+            Name(self.fresh("t"), "i32", (), "value"),
+            Name(self.fresh("t"), target.dtype, shape, "value"),
+        ]
+        self.names += names
+
+        def run(env):
+            place, fresh = view.run(env), np.array(value.run(env))
+            env[names[0].name], env[names[1].name] = np.array(other.run(env)), place.copy()
+            place[...] = fresh
+
+        first, second = (name.name for name in names)
+        return Statement(
+            f"let {first}_before = {other.text};\n"
+            f"let {first}, {second} = both(exchange({view.text}, {value.text}), {first}_before);",
+            run,
+        )
+
+    def check(self, _):
+        if self.chance(0.7):
+            return None
+        value = self.value("i32", ())
+        if self.chance(0.5):
+            return Statement(
+                f'print("at", {value.text});', lambda env: env["@printed"].append(f"at {value.run(env)}")
+            )
+        return Statement(
+            f'assert({value.text} % 5 >= 0, "a remainder has the sign of its divisor");', value.run
+        )
 
     def scatter(self, _):
         name = self.writable("ref")
@@ -201,12 +259,18 @@ class StatementGenerator(Generator):
     def loop(self, nesting):
         index, count, step = self.fresh("n"), self.position(4), self.pick([1, 1, 2, -1])
         body = self.body(nesting, Name(index, "i32", (), "value"))
+        is_unrolled = self.chance(0.15)
+        if is_unrolled:
+            count = Expression("2", lambda _: 2)
 
         def run(env):
             for at in range(0, int(count.run(env)) * step, step):
                 env[index] = np.int32(at)
                 run_all(body, env)
 
+        if is_unrolled:
+            head = f"@unroll for {index}_weak in 0..{2 * step} step {step} {{\n    let {index} = i32({index}_weak);"
+            return Statement(head + "\n...\n}", run, [body])
         if self.chance(0.3):
             head = f"let {index}_end = {count.text} * {step}; var {index} = i32(0);\nwhile {index} != {index}_end {{"
             return Statement(f"{head}\n...\n    {index} += {step};\n}}", run, [body])
@@ -227,24 +291,22 @@ class StatementGenerator(Generator):
             (extent // self.pick([1, 2, 3]) + 1, *source.shape[1:]),
             source.kind,
         )
-        steps, outer = -(-extent // block.shape[0]), self.names
-        self.names = [name for name in outer if name is not source]
+        steps, outer = -(-extent // block.shape[0]), (self.names, self.grid_rank)
+        self.names, self.grid_rank = [name for name in self.names if name is not source], 1
         body = self.body(nesting, block, Name(index, "i32", (), "value"))
-        self.names = outer
+        self.names, self.grid_rank = outer
 
         def run(env):
+            around = env["@grid"]
             for at in range(steps):
                 offsets = [at * block.shape[0]] + [0] * len(block.shape[1:])
                 env[block.name], inside, within = fetch_block(env[source.name], offsets, block.shape, 0)
-                env[index] = np.int32(at)
+                env[index], env["@grid"] = np.int32(at), [(at, steps)]
                 run_all(body, env)
                 env[source.name][inside] = env[block.name][within]
+            env["@grid"] = around
 
         spec = f"@block({list(block.shape)}, [{index}{', 0' * len(block.shape[1:])}])"
         role = "in" if source.kind == "in" else "inout"
         head = f"@grid({index}: {steps}) pipeline({role} {block.name} = {source.name} {spec}) {{"
         return Statement(head + "\n...\n}", run, [body])
-
-
-def type_text(dtype, shape):
-    return f"{dtype}[{', '.join(map(str, shape))}]" if shape else dtype
