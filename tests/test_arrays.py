@@ -1,6 +1,7 @@
 """Arrays as people save them, and as NumPy prints them."""
 
 import io
+import os
 import pickle
 import subprocess
 import zipfile
@@ -97,6 +98,56 @@ def test_a_member_that_unpacks_past_the_limit(tmp_path):
     assert "[limit]" in tilec("run", "-", "x=x.npz", input=identity(), cwd=tmp_path, status=2).stderr
 
 
+def from_open_pipe(data, tmp_path, *words):
+    """Runs tilec on a pipe that holds `data` and is never closed."""
+    (tmp_path / "k.tile").write_text(identity())
+    read, write = os.pipe()
+    os.write(write, data)
+    try:
+        return subprocess.run([TILEC, *words], stdin=read, capture_output=True, timeout=60, cwd=tmp_path)
+    finally:
+        os.close(read)
+        os.close(write)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_pipe_is_read_only_as_far_as_its_array(version, tmp_path):
+    done = from_open_pipe(
+        npy(X, (version, 0)) + b"more", tmp_path, "run", "k.tile", "x=/dev/stdin", "-o", "o=/dev/stdout"
+    )
+    np.testing.assert_array_equal(np.load(io.BytesIO(done.stdout)), X, strict=True)
+
+
+def header_of(shape):
+    stream = io.BytesIO()
+    np.lib.format.write_array_header_1_0(stream, {"descr": "<f4", "fortran_order": False, "shape": shape})
+    return stream.getvalue()
+
+
+def test_a_pipe_past_the_limit_is_refused_by_its_header(tmp_path):
+    done = from_open_pipe(header_of((2**13, 2**10, 2**10)), tmp_path, "run", "k.tile", "x=/dev/stdin")
+    assert b"is larger than 16384 MiB [limit]" in done.stderr
+
+
+def test_an_object_in_a_pipe_is_refused_at_the_first_byte_too_many(tmp_path):
+    tilec("-", "--target=tpu-sim", "-o", tmp_path / "k.tso", input=identity())
+    done = from_open_pipe((tmp_path / "k.tso").read_bytes() + b"?", tmp_path, "dis", "/dev/stdin")
+    assert b"goes on past" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["t.npy", "t.npz"])
+def test_an_embedded_array_past_the_limit_is_not_read(name, tmp_path):
+    """Neither file has the 8 GiB that it claims: one is a hole, and the other would fail its checksum."""
+    header = header_of((2**31,))
+    (tmp_path / "t.npy").write_bytes(header)
+    os.truncate(tmp_path / "t.npy", len(header) + 2**33)
+    with zipfile.ZipFile(tmp_path / "t.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("t.npy", header + np.random.default_rng(0).bytes(9 << 20), compresslevel=1)
+        archive.getinfo("t.npy").file_size = len(header) + 2**33
+    done = tilec("check", "-", input=f'const t = embed("{name}");', cwd=tmp_path, status=1)
+    assert "is larger than 256 MiB [limit]" in done.stderr
+
+
 def test_pipe_in_and_out(tmp_path):
     (tmp_path / "k.tile").write_text(identity())
     words = [TILEC, "run", tmp_path / "k.tile", "x=/dev/stdin", "-o", "o=/dev/stdout"]
@@ -146,5 +197,6 @@ def test_prints_as_numpy_does(array, tmp_path):
     np.save(tmp_path / "x.npy", array)
     dtype = "bool" if array.dtype == bool else f"{array.dtype.kind}{8 * array.itemsize}"
     assert (
-        tilec("run", "-", "x=x.npy", input=identity(dtype, array.shape), cwd=tmp_path).stdout == f"{array!s}\n"
+        tilec("run", "-", "x=x.npy", input=identity(dtype, array.shape), cwd=tmp_path).stdout
+        == f"{array!s}\n"
     )

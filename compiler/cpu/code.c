@@ -320,7 +320,19 @@ Code code_load_word(Emitter *e, Code words, int index) {
     return code_load(e, e->i64, code_byte_offset(e, words, 8 * (int64_t)index));
 }
 
+// LLVM's scheduler compares each store of a block with all before it, back to the last barrier.
+static void scheduling_barrier(Emitter *e) {
+    static const char CLOBBER[] = "~{memory}";
+    LLVMTypeRef signature = LLVMFunctionType(LLVMVoidTypeInContext(e->llvm), NULL, 0, false);
+    Code nothing = LLVMGetInlineAsm(signature, "", 0, CLOBBER, strlen(CLOBBER), true, false,
+                                    LLVMInlineAsmDialectATT, false);
+    LLVMBuildCall2(e->builder, signature, nothing, NULL, 0, "");
+}
+
 void code_store_word(Emitter *e, Code value, Code words, int index) {
+    enum { WORDS_BETWEEN_BARRIERS = 64 };
+    if (index && index % WORDS_BETWEEN_BARRIERS == 0)
+        scheduling_barrier(e);
     code_store(e, value, code_byte_offset(e, words, 8 * (int64_t)index));
 }
 

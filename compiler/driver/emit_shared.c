@@ -79,7 +79,7 @@ static Status link_files(Text *out, const Compilation *compilation, const Text *
     if (status)
         return status;
     size_t size = 0;
-    void *library = io_read_file(files.library, NULL, &size, &error);
+    void *library = io_read_file(files.library, NULL, IO_ANY_SIZE, &size, &error);
     if (!library)
         return io_error(options, &error);
     text_append(out, library, size);

@@ -68,7 +68,7 @@ Term constant_embed(Lower *lower, Term name) {
     const char *path = syntax_path_beside(lower->arena, name.span.file, name.text);
     HostArray array = {0};
     IoError error = {0};
-    if (!io_read_array(strcmp(path, "-") == 0 ? "./-" : path, NULL, &array, &error))
+    if (!io_read_array(strcmp(path, "-") == 0 ? "./-" : path, LIMIT_CONST_BYTES, &array, &error))
         return LOWER_FAIL(lower, name.span, error.is_limit ? "limit" : "io", "%s", error.text);
     bool is_listed = false;
     for (int i = 0; i < context->dependencies.count; i++)

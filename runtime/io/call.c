@@ -44,12 +44,12 @@ static bool add_input(IoInputs *inputs, const char *word, IoError *error) {
 // Loads every input that names the same file as `first`, since a pipe can be read only once.
 static bool load_file(IoInputs *inputs, Input *first, IoError *error) {
     size_t size = 0;
-    void *bytes = io_read_file(first->value, io_is_array_file, &size, error);
+    void *bytes = io_read_file(first->value, io_array_file_length, IO_ANY_SIZE, &size, error);
     bool done = bytes || io_fail(error, "operand '%s': %s", first->name, error->text);
     for (Input *input = first; done && input < inputs->items + inputs->count; input++)
         if (strcmp(input->value, first->value) == 0)
             done =
-                io_decode_array(bytes, size, input->name, &input->array, error) ||
+                io_decode_array(bytes, size, input->name, IO_ANY_SIZE, &input->array, error) ||
                 io_fail(error, "operand '%s': cannot read '%s': %s", input->name, input->value, error->text);
     free(bytes);
     return done;

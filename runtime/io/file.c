@@ -3,48 +3,74 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-// Past this, an endless device or pipe is refused rather than read until memory runs out.
-#define LONGEST_STREAM ((size_t)IO_LIMIT_INFLATED)
-
 enum { FIRST_BYTES = 4096 };
 
-static void *read_all(FILE *stream, bool (*is_known)(const void *, size_t), size_t *size) {
-    struct stat status;
-    bool is_regular = fstat(fileno(stream), &status) == 0 && S_ISREG(status.st_mode);
-    size_t expected = is_regular ? (size_t)status.st_size : 0;
-    char *data = NULL;
-    *size = 0;
-    for (size_t capacity = FIRST_BYTES;; capacity = capacity <= expected ? expected + 1 : 2 * capacity) {
-        errno = EFBIG;
-        char *grown = is_regular || capacity <= LONGEST_STREAM ? realloc(data, capacity) : NULL;
-        if (!grown)
-            break;
-        data = grown;
-        *size += fread(data + *size, 1, capacity - *size, stream);
-        if (ferror(stream))
-            break;
-        if (*size < capacity || (is_known && !is_known(data, *size)))
-            return data;
-    }
-    free(data);
-    return NULL;
+typedef struct Reading {
+    char *data;
+    size_t size, capacity;
+} Reading;
+
+static uint64_t smaller(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
 }
 
-void *io_read_file(const char *path, bool (*is_known)(const void *start, size_t size), size_t *size,
-                   IoError *error) {
-    FILE *stream = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
-    void *data = stream ? read_all(stream, is_known, size) : NULL;
+// Reads what has arrived, into a buffer that grows to `room` when it is full. Returns as read does.
+static ssize_t read_more(int descriptor, Reading *reading, size_t room) {
+    if (reading->size == reading->capacity) {
+        char *grown = realloc(reading->data, room);
+        if (!grown)
+            return -1;
+        *reading = (Reading){grown, reading->size, room};
+    }
+    ssize_t count = 0;
+    do
+        count = read(descriptor, reading->data + reading->size, reading->capacity - reading->size);
+    while (count < 0 && errno == EINTR);
+    reading->size += count > 0 ? (size_t)count : 0;
+    return count;
+}
+
+static bool read_all(int descriptor, IoLength *length_of, uint64_t most, Reading *reading, IoError *error) {
+    struct stat status;
+    bool is_regular = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
+    uint64_t present = is_regular ? (uint64_t)status.st_size : 0, length = IO_UNKNOWN_LENGTH;
+    most = is_regular ? most : smaller(most, IO_LIMIT_INFLATED);
+    for (uint64_t room = FIRST_BYTES; reading->size < length;) {
+        ssize_t count = read_more(descriptor, reading, room);
+        if (count <= 0)
+            return count == 0 || io_fail(error, "%s", strerror(errno));
+        if (length_of && length == IO_UNKNOWN_LENGTH)
+            length = length_of(reading->data, reading->size);
+        uint64_t coming = is_regular ? smaller(length, present) : length == IO_UNKNOWN_LENGTH ? 0 : length;
+        error->is_limit = coming > most || reading->size > most;
+        if (error->is_limit)
+            return io_fail(error, "it is larger than %" PRIu64 " MiB", most >> 20);
+        room = smaller(reading->size <= present ? present + 1 : 2 * reading->size, smaller(length, most) + 1);
+    }
+    return true;
+}
+
+void *io_read_file(const char *path, IoLength *length_of, uint64_t most, size_t *size, IoError *error) {
+    bool is_stdin = strcmp(path, "-") == 0;
+    int descriptor = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
+    Reading reading = {0};
     error->is_limit = false;
-    if (!data)
-        io_fail(error, "cannot read '%s': %s", path, strerror(errno));
-    if (stream && stream != stdin)
-        fclose(stream);
-    return data;
+    bool done = descriptor < 0 ? io_fail(error, "%s", strerror(errno))
+                               : read_all(descriptor, length_of, most, &reading, error);
+    if (descriptor >= 0 && !is_stdin)
+        close(descriptor);
+    *size = reading.size;
+    if (done)
+        return reading.data;
+    free(reading.data);
+    io_fail(error, "cannot read '%s': %s", path, error->text);
+    return NULL;
 }
 
 static bool cannot_write(const char *path, IoError *error) {

@@ -6,10 +6,16 @@
 
 #include <stdio.h>
 
-// Reads a file or a pipe, or standard input for "-". The caller frees the result; NULL on failure.
-// If `is_known` is not NULL and rejects the first bytes, no more are read: they are enough to refuse it by.
-void *io_read_file(const char *path, bool (*is_known)(const void *start, size_t size), size_t *size,
-                   IoError *error);
+#define IO_UNKNOWN_LENGTH UINT64_MAX
+#define IO_ANY_SIZE ((uint64_t)INT64_MAX)
+
+// How many bytes of a file are worth reading, to judge by its first: 0 if those are enough to refuse it by.
+typedef uint64_t IoLength(const void *start, size_t size);
+
+// Reads a file or a pipe, or standard input for "-": to its end, or until it has what `length_of` asks for,
+// if that is not NULL. More than `most` bytes, or IO_LIMIT_INFLATED from a pipe, are refused as soon as that
+// is known. The caller frees the result; NULL on failure.
+void *io_read_file(const char *path, IoLength *length_of, uint64_t most, size_t *size, IoError *error);
 
 // A file that takes its name only when it is complete. "-", a device or a pipe is written directly.
 typedef struct OutputFile {

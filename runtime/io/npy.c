@@ -11,7 +11,7 @@
 #define MAGIC "\x93NUMPY"
 #define NATIVE_ORDER (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? '>' : '<')
 
-enum { MAGIC_SIZE = 6, LONGEST_HEADER = 1 << 20, HEADER_ALIGNMENT = 64 };
+enum { MAGIC_SIZE = 6, PREAMBLE_SIZE = 12, LONGEST_HEADER = 1 << 20, HEADER_ALIGNMENT = 64 };
 
 // ml_dtypes saves bfloat16 as two bytes of void.
 static const char *const CODES[] = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
@@ -114,9 +114,15 @@ static bool parse_header(Header *header) {
     return seen == 7 || malformed(header);
 }
 
+// The magic and the version are followed by this: 2 bytes in version 1, and 4 in the later ones.
+static size_t header_length(const uint8_t preamble[PREAMBLE_SIZE]) {
+    size_t low = preamble[8] | preamble[9] << 8;
+    return preamble[6] == 1 ? low : low | preamble[10] << 16 | (size_t)preamble[11] << 24;
+}
+
 static bool read_header(ByteReader *reader, Header *header) {
     IoError *error = header->error;
-    uint8_t start[MAGIC_SIZE + 6] = {0};
+    uint8_t start[PREAMBLE_SIZE] = {0};
     size_t present = reader->left < MAGIC_SIZE ? reader->left : MAGIC_SIZE;
     if (present == 0)
         return io_fail(error, "it is empty");
@@ -131,7 +137,7 @@ static bool read_header(ByteReader *reader, Header *header) {
         return io_fail(error, "it is in version %d of the .npy format; 1 to 3 can be read", start[6]);
     if (!byte_reader_read(reader, start + 8, start[6] == 1 ? 2 : 4, error))
         return false;
-    size_t length = start[8] | start[9] << 8 | start[10] << 16 | (size_t)start[11] << 24;
+    size_t length = header_length(start);
     char *text = length <= LONGEST_HEADER ? calloc(1, length + 1) : NULL;
     if (!text)
         return io_fail(error, "its header is too long");
@@ -177,7 +183,7 @@ static bool make_row_major(HostArray *array, IoError *error) {
     return true;
 }
 
-static bool read_npy(ByteReader *reader, HostArray *array, IoError *error) {
+static bool read_npy(ByteReader *reader, uint64_t most, HostArray *array, IoError *error) {
     Header header = {.array = array, .error = error};
     if (!read_header(reader, &header))
         return false;
@@ -185,6 +191,10 @@ static bool read_npy(ByteReader *reader, HostArray *array, IoError *error) {
     if (bytes > reader->left)
         return io_fail(error, "it is truncated: %" PRIu64 " bytes of data are too few for %s%s", reader->left,
                        dtype_name(array->dtype), host_array_shape_text(array).text);
+    error->is_limit = bytes > most;
+    if (error->is_limit)
+        return io_fail(error, "its array, %s%s, is larger than %" PRIu64 " MiB", dtype_name(array->dtype),
+                       host_array_shape_text(array).text, most >> 20);
     if (!host_array_allocate(array, error) || !byte_reader_read(reader, array->data, bytes, error))
         return false;
     if (header.swapped)
@@ -194,30 +204,46 @@ static bool read_npy(ByteReader *reader, HostArray *array, IoError *error) {
     return !header.fortran_order || make_row_major(array, error);
 }
 
-bool io_decode_array(const void *bytes, size_t size, const char *name, HostArray *array, IoError *error) {
+bool io_decode_array(const void *bytes, size_t size, const char *name, uint64_t most, HostArray *array,
+                     IoError *error) {
     *array = (HostArray){0};
     error->is_limit = false;
     ByteReader reader = byte_reader_plain(bytes, size);
     if (zip_is_archive(bytes, size) && !zip_open_member(bytes, size, name, &reader, error))
         return false;
-    bool done = read_npy(&reader, array, error);
+    bool done = read_npy(&reader, most, array, error);
     byte_reader_close(&reader);
     if (!done)
         host_array_free(array);
     return done;
 }
 
-bool io_is_array_file(const void *start, size_t size) {
-    return zip_is_archive(start, size) || (size >= MAGIC_SIZE && memcmp(start, MAGIC, MAGIC_SIZE) == 0);
+// An archive's directory is at its end, so it is read whole.
+uint64_t io_array_file_length(const void *start, size_t size) {
+    const uint8_t *bytes = start;
+    if (size < PREAMBLE_SIZE || zip_is_archive(start, size))
+        return IO_UNKNOWN_LENGTH;
+    size_t text_size = header_length(bytes);
+    if (memcmp(start, MAGIC, MAGIC_SIZE) != 0 || text_size > LONGEST_HEADER)
+        return 0;
+    if (size < MAGIC_SIZE + (bytes[6] == 1 ? 4 : 6) + text_size)
+        return IO_UNKNOWN_LENGTH;
+    HostArray array = {0};
+    IoError error;
+    ByteReader reader = byte_reader_plain(start, size);
+    if (!read_header(&reader, &(Header){.array = &array, .error = &error}))
+        return 0;
+    size_t data_size = host_array_bytes(&array);
+    return data_size < IO_ANY_SIZE ? size - reader.left + data_size : 0;
 }
 
-bool io_read_array(const char *path, const char *name, HostArray *array, IoError *error) {
+bool io_read_array(const char *path, uint64_t most, HostArray *array, IoError *error) {
     *array = (HostArray){0};
     size_t size = 0;
-    void *bytes = io_read_file(path, io_is_array_file, &size, error);
+    void *bytes = io_read_file(path, io_array_file_length, most + LONGEST_HEADER / 2, &size, error);
     if (!bytes)
         return false;
-    bool done = io_decode_array(bytes, size, name, array, error);
+    bool done = io_decode_array(bytes, size, NULL, most, array, error);
     free(bytes);
     return done || io_fail(error, "cannot read '%s': %s", path, error->text);
 }

@@ -6,14 +6,15 @@
 
 #include <stdio.h>
 
-// Reads an .npy file, or from an .npz file the member `name` (which may be NULL) or else its only one. The
-// contents say which it is, so `path` may be a pipe. The error names the file.
-bool io_read_array(const char *path, const char *name, HostArray *array, IoError *error);
-// The same from a file's bytes. The error does not name a file.
-bool io_decode_array(const void *bytes, size_t size, const char *name, HostArray *array, IoError *error);
+// Decodes an .npy file, or of an .npz file the member `name` (which may be NULL) or else its only one. An
+// array of more than `most` bytes is refused. The error does not name a file.
+bool io_decode_array(const void *bytes, size_t size, const char *name, uint64_t most, HostArray *array,
+                     IoError *error);
+// The same for a file or a pipe that has one array. The error names the file.
+bool io_read_array(const char *path, uint64_t most, HostArray *array, IoError *error);
 
-// Whether the bytes begin as either kind of file does.
-bool io_is_array_file(const void *start, size_t size);
+// The IoLength of either kind of file.
+uint64_t io_array_file_length(const void *start, size_t size);
 
 // Both save bf16 as float32. A failure to write shows in the stream's error indicator.
 bool io_write_npy(FILE *stream, const HostArray *array, IoError *error);

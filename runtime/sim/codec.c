@@ -1,5 +1,6 @@
 // The .tso file: a header, and a compressed payload. One walk over the object both writes and reads the
 // payload, so the two cannot disagree.
+#include "io/file.h"
 #include "sim/object.h"
 
 #include <string.h>
@@ -219,14 +220,22 @@ void *object_encode(Heap *heap, const Object *object, size_t *size) {
     return file;
 }
 
-bool object_has_magic(const void *start, size_t size) {
+static bool has_magic(const void *start, size_t size) {
     return memcmp(start, MAGIC, size < sizeof MAGIC ? size : sizeof MAGIC) == 0;
+}
+
+// One byte more than the header says, so that bytes after the end are noticed.
+uint64_t object_file_length(const void *start, size_t size) {
+    if (!has_magic(start, size))
+        return 0;
+    return size < HEADER_SIZE ? IO_UNKNOWN_LENGTH
+                              : HEADER_SIZE + (uint64_t)get_field(start, AT_STORED_SIZE) + 1;
 }
 
 static void check_header(Heap *heap, const uint8_t *file, size_t size) {
     if (size == 0)
         refuse(heap, "the object is truncated: it is empty");
-    if (!object_has_magic(file, size))
+    if (!has_magic(file, size))
         refuse(heap, "this is not a .tso object: it does not begin with the magic number");
     if (size < HEADER_SIZE)
         refuse(heap, "the object is truncated: it ends inside its header");
@@ -240,9 +249,12 @@ static void check_header(Heap *heap, const uint8_t *file, size_t size) {
     if (version == 0)
         refuse(heap, "the object is damaged: there is no format version 0");
     size_t expected = (size_t)HEADER_SIZE + get_field(file, AT_STORED_SIZE);
-    if (size != expected)
-        heap_fail(heap, TILE_ERROR_OBJECT, "the object is %s: it has %zu bytes, and its header says %zu",
-                  size < expected ? "truncated" : "damaged", size, expected);
+    if (size < expected)
+        heap_fail(heap, TILE_ERROR_OBJECT,
+                  "the object is truncated: it has %zu bytes, and its header says %zu", size, expected);
+    if (size > expected)
+        heap_fail(heap, TILE_ERROR_OBJECT,
+                  "the object is damaged: it goes on past the %zu bytes that its header says", expected);
     if (get_field(file, AT_CHECKSUM) != checksum(file, size))
         refuse(heap, "the object is damaged: its checksum does not match");
 }

@@ -50,7 +50,7 @@ int tile_object_from_memory(const void *bytes, size_t size, TileObject **object)
 int tile_object_load(const char *path, TileObject **object) {
     IoError error;
     size_t size;
-    void *bytes = io_read_file(path, object_has_magic, &size, &error);
+    void *bytes = io_read_file(path, object_file_length, IO_ANY_SIZE, &size, &error);
     *object = NULL;
     int status = bytes ? tile_object_from_memory(bytes, size, object) : TILE_ERROR_OBJECT;
     if (bytes && status == TILE_ERROR_OBJECT)

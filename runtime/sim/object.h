@@ -142,8 +142,8 @@ struct TileObject {
     Object object;
 };
 
-// Whether the bytes begin, as far as they go, as an object does.
-bool object_has_magic(const void *start, size_t size);
+// The IoLength of an object.
+uint64_t object_file_length(const void *start, size_t size);
 
 // These three fail through the heap. Decoding checks the container; validating checks what it holds.
 void *object_encode(Heap *heap, const Object *object, size_t *size);

@@ -14,7 +14,7 @@ static uint32_t next_random(uint64_t *state) {
 int main(int count, char **arguments) {
     IoError error;
     size_t size = 0;
-    uint8_t *original = count == 4 ? io_read_file(arguments[1], NULL, &size, &error) : NULL;
+    uint8_t *original = count == 4 ? io_read_file(arguments[1], NULL, IO_ANY_SIZE, &size, &error) : NULL;
     if (!original || fuzz_payload(original, size) != OUTCOME_RAN)
         return 2;
     uint8_t *payload = malloc(size);

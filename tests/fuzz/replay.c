@@ -8,7 +8,7 @@ int main(int count, char **paths) {
     for (int i = 1; i < count; i++) {
         IoError error;
         size_t size = 0;
-        uint8_t *data = io_read_file(paths[i], NULL, &size, &error);
+        uint8_t *data = io_read_file(paths[i], NULL, IO_ANY_SIZE, &size, &error);
         fprintf(stderr, "%s\n", data ? paths[i] : error.text);
         if (!data)
             return 2;
