@@ -1,5 +1,6 @@
 """A quick run of the random kernels; `make fuzz` has the long one."""
 
+import platform
 import re
 import sys
 
@@ -8,12 +9,27 @@ from harness import INSTRUMENTED, ROOT, TILEC
 
 sys.path.insert(0, str(ROOT / "tests" / "differential"))
 import differential
+import ways
 from kernels import Kernel
 
 
 @pytest.mark.parametrize("seed", range(30 if INSTRUMENTED else 120))
 def test_random_kernel_agrees_with_numpy(seed, tmp_path):
     assert differential.check(TILEC, tmp_path, seed)[0] is None
+
+
+@pytest.fixture(scope="module")
+def objects(tmp_path_factory):
+    if INSTRUMENTED or platform.machine() != "x86_64":
+        pytest.skip("needs a plain x86-64 build")
+    return ways.Objects(tmp_path_factory.mktemp("callers"))
+
+
+@pytest.mark.xdist_group("objects")
+@pytest.mark.parametrize("seed", range(1000, 1020))
+def test_random_object_agrees_on_other_processors(seed, objects, tmp_path):
+    report, agreed = differential.check(TILEC, tmp_path, seed, objects)
+    assert report is None and len(agreed) == 3
 
 
 @pytest.mark.skipif(INSTRUMENTED, reason="runs no compiled code")
@@ -28,10 +44,14 @@ def test_generator_writes_every_builtin():
     assert not missing
 
 
-def test_wrong_result_is_found_and_shrunk(tmp_path):
+@pytest.mark.xdist_group("objects")
+@pytest.mark.parametrize("links", [False, True])
+def test_wrong_result_is_found_and_shrunk(links, request, tmp_path):
     """The stand-in for a faulty compiler starts every output at 1."""
-    faulty = tmp_path / "tilec"
-    faulty.write_text(f'#!/bin/sh\nsed -i "/if k == 0/s/(0)/(1)/g" "$2"\nexec "{TILEC}" "$@"\n')
+    faulty, choose = tmp_path / "tilec", request.getfixturevalue("objects") if links else ways.usual
+    faulty.write_text(
+        f'#!/bin/sh\nsed -i "/if k == 0/s/(0)/(1)/g" "${1 if links else 2}"\nexec "{TILEC}" "$@"\n'
+    )
     faulty.chmod(0o755)
-    seed = next(seed for seed in range(20) if differential.check(faulty, tmp_path, seed)[0])
+    seed = next(seed for seed in range(20) if differential.check(faulty, tmp_path, seed, choose)[0])
     assert len((tmp_path / str(seed) / "k.tile").read_text()) < len(Kernel(seed).source())

@@ -2,11 +2,14 @@
 
 import platform
 import re
-import shutil
+import sys
 
 import numpy as np
 import pytest
 from harness import BUILD, CPU_RUNTIME, INSTRUMENTED, ROOT, command, tilec
+
+sys.path.insert(0, str(ROOT / "tests" / "differential"))
+import spelt_out
 
 pytestmark = pytest.mark.skipif(
     platform.machine() != "x86_64" or INSTRUMENTED, reason="needs a plain x86-64 build"
@@ -90,26 +93,6 @@ def test_aarch64(tmp_path):
         check(tmp_path, "qemu-aarch64", "-cpu", model)
 
 
-def multiply_adds(name, lanes, group, extend_left):
-    """LLVM IR for vpmaddwd (a group of 2) or vpdpbusd (4), from their description in Intel's manual."""
-    narrow, wide, words = (
-        f"<{lanes * group} x i{32 // group}>",
-        f"<{lanes * group} x i32>",
-        f"<{lanes} x i32>",
-    )
-    lines = [f"define internal {words} @{name}({words} %sum0, {narrow} %a, {narrow} %b) {{"]
-    lines += [
-        f"%x = {extend_left} {narrow} %a to {wide}",
-        f"%y = sext {narrow} %b to {wide}",
-        f"%p = mul {wide} %x, %y",
-    ]
-    for part in range(group):
-        picks = ", ".join(f"i32 {lane * group + part}" for lane in range(lanes))
-        lines.append(f"%part{part} = shufflevector {wide} %p, {wide} poison, {words} <{picks}>")
-        lines.append(f"%sum{part + 1} = add {words} %sum{part}, %part{part}")
-    return "\n".join([*lines, f"ret {words} %sum{group}", "}", ""])
-
-
 @pytest.mark.parametrize(
     ("cpu", "instruction"),
     [("x86-64-v4", "vpmaddwd.*zmm"), ("znver4", "vpdpbusd.*zmm"), ("alderlake", "vpdpbusd.*ymm")],
@@ -119,23 +102,6 @@ def test_newer_levels_with_their_instructions_spelt_out(cpu, instruction, tmp_pa
     source, header = FOLDER / "kernels.tile", tmp_path / "kernels.h"
     assert re.search(instruction, tilec(source, f"--cpu={cpu}", "--emit=asm").stdout)
     text = tilec(source, f"--cpu={cpu}", "--emit=llvm", "--header", header).stdout
-    lanes = 8 if cpu == "alderlake" else 16
-    words = f"<{lanes} x i32>"
-    text = re.sub(r'"(target-cpu|tune-cpu|target-features)"="[^"]*"|declare .*@llvm\.x86\.avx.*', "", text)
-    text = re.sub(r'call (<\d+ x i32>) asm "", "=v,0"\((.*)\).*', r"freeze \2", text)
-    text = re.sub(r"@llvm\.x86\.avx\w*\.pmadd[\w.]*\(", f"@pairs({words} zeroinitializer, ", text)
-    text = re.sub(r"@llvm\.x86\.avx512\.vpdpbusd\.\d+\(", "@quads(", text)
-    text += multiply_adds("pairs", lanes, 2, "sext") + multiply_adds("quads", lanes, 4, "zext")
-    (tmp_path / "kernels.ll").write_text(text)
-    tools = command(command(ROOT / "tools" / "find-llvm.sh").stdout.strip(), "--bindir").stdout.strip()
-    command(
-        shutil.which("llc", path=tools),
-        "-O1",
-        "-mcpu=x86-64-v3",
-        "-filetype=obj",
-        tmp_path / "kernels.ll",
-        "-o",
-        tmp_path / "kernels.o",
-    )
+    command(*spelt_out.llc_command(text, cpu, tmp_path / "kernels.o"))
     link("cc", tmp_path, tmp_path / "kernels.o")
     check(tmp_path, "qemu-x86_64", "-cpu", "Haswell")

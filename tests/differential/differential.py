@@ -2,10 +2,10 @@
 """Runs seeded random kernels under several configurations, against NumPy, and shrinks any that disagree."""
 
 import argparse
+import collections
 import functools
 import multiprocessing
 import os
-import platform
 import re
 import subprocess
 import sys
@@ -14,21 +14,10 @@ from pathlib import Path
 
 import model
 import numpy as np
+import ways
 from kernels import Kernel
 
-NARROW_CPU = "x86-64-v2" if platform.machine() == "x86_64" else "generic"
-SIMULATOR = ["--target=tpu-sim", "--relax-layout", "-Wno-block-shape", "--vmem-limit=64000000"]
 TOO_LARGE = "too large for the simulated chip"  # padding does that to some random shapes
-
-
-def configurations(seed, kernel):
-    """Each kernel meets both levels, both vector widths and both thread counts; seeds pair them differently."""
-    widths = ["--cpu=native", f"--cpu={NARROW_CPU}"][:: -1 if seed % 3 == 2 else 1]
-    threads = ["--threads=3", "--threads=1"][:: -1 if seed % 4 == 3 else 1]
-    return [
-        *map(list, zip(["-O2", "-O0"], widths, threads, strict=True)),
-        *[SIMULATOR] * (not kernel.is_wide),
-    ]
 
 
 def compare(want, got):
@@ -45,22 +34,18 @@ def save(kernel, folder):
     np.savez(folder / "in.npz", **kernel.inputs())
 
 
-def disagreement(tilec, kernel, want, flags, folder):
+def disagreement(tilec, kernel, want, way, folder):
     """What went wrong with the kernel that is saved in `folder`, or None."""
-    command = [tilec, "run", folder / "k.tile", *flags, "-o", folder / "out.npz"]
-    command += [f"{name}={folder}/in.npz" for name in kernel.inputs()]
     try:
-        done = subprocess.run(command, capture_output=True, text=True, check=False, timeout=120)
+        printed, got = way(tilec, kernel, folder)
     except subprocess.TimeoutExpired:
         return "no result in time [timeout]"
-    if "[vmem-limit]" in done.stderr or "[smem-limit]" in done.stderr:
-        return TOO_LARGE
-    if done.returncode:
-        return f"exit status {done.returncode}\n{done.stderr[:1500]}"
-    if sorted(done.stdout.splitlines()) != want.printed:
-        return f"printed {done.stdout.splitlines()[:8]}, not {want.printed[:8]}"
-    with np.load(folder / "out.npz") as got:
-        return compare(want.arrays, dict(got))
+    except subprocess.CalledProcessError as failure:
+        is_too_large = way is ways.SIMULATOR and re.search(r"\[[sv]mem-limit\]", failure.stderr)
+        return TOO_LARGE if is_too_large else f"exit status {failure.returncode}\n{failure.stderr[:1500]}"
+    if sorted(printed.splitlines()) != want.printed:
+        return f"printed {printed.splitlines()[:8]}, not {want.printed[:8]}"
+    return compare(want.arrays, got)
 
 
 def shrink(statements, still_fails):
@@ -78,12 +63,12 @@ def kind_of(problem):
     return problem and (kinds or ["wrong"])[0]
 
 
-def keep_small(tilec, kernel, flags, problem, folder):
+def keep_small(tilec, kernel, way, problem, folder):
     """Leaves the smallest kernel that fails in the same way in `folder`, and says how it fails."""
 
     def failure():
         save(kernel, folder)
-        return disagreement(tilec, kernel, kernel.results(), flags, folder)
+        return disagreement(tilec, kernel, kernel.results(), way, folder)
 
     def still_fails():
         try:
@@ -98,19 +83,18 @@ def keep_small(tilec, kernel, flags, problem, folder):
     return failure() or f"only now and then, {problem}"
 
 
-def check(tilec, keep, seed):
-    """Returns a report of the first configuration that disagrees or None, and whether the simulator ran it."""
-    kernel = Kernel(seed)
+def check(tilec, keep, seed, choose=ways.usual):
+    """Returns a report of the first way that disagrees or None, and the names of those that agreed."""
+    kernel, agreed = Kernel(seed), []
     with tempfile.TemporaryDirectory() as temporary:
         save(kernel, Path(temporary))
-        for flags in configurations(seed, kernel):
-            problem = disagreement(tilec, kernel, kernel.expected, flags, Path(temporary))
-            if problem == TOO_LARGE and flags is SIMULATOR:
-                return None, False
-            if problem:
-                problem = keep_small(tilec, kernel, flags, problem, keep / str(seed))
-                return f"seed {seed}, {' '.join(flags)}: {problem}\n{keep / str(seed)}/k.tile", False
-    return None, not kernel.is_wide
+        for way in choose(seed, kernel):
+            problem = disagreement(tilec, kernel, kernel.expected, way, Path(temporary))
+            if problem not in (None, TOO_LARGE):
+                problem = keep_small(tilec, kernel, way, problem, keep / str(seed))
+                return f"seed {seed}, {way}: {problem}\n{keep / str(seed)}/k.tile", agreed
+            agreed += [str(way)] * (problem is None)
+    return None, agreed
 
 
 def main():
@@ -120,21 +104,22 @@ def main():
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--keep", type=Path, default=Path("build/differential"), help="where failures go")
+    parser.add_argument("--objects", action="store_true", help="link objects, for other processors too")
     options = parser.parse_args()
     os.environ["TILEC_VERIFY"] = "1"
-    seeds, failed, simulated = range(options.first, options.first + options.count), 0, 0
-    with multiprocessing.Pool(options.jobs) as pool:
-        outcomes = pool.imap(functools.partial(check, options.tilec, options.keep), seeds)
-        for done, (report, was_simulated) in enumerate(outcomes, 1):
+    seeds, failed, runs = range(options.first, options.first + options.count), 0, collections.Counter()
+    with tempfile.TemporaryDirectory() as folder, multiprocessing.Pool(options.jobs) as pool:
+        choose = ways.Objects(Path(folder)) if options.objects else ways.usual
+        outcomes = pool.imap(functools.partial(check, options.tilec, options.keep, choose=choose), seeds)
+        for done, (report, agreed) in enumerate(outcomes, 1):
             failed += bool(report)
-            simulated += was_simulated
+            runs.update(agreed)
             if report:
                 print(report, flush=True)
             if done % 500 == 0 or done == options.count:
-                print(
-                    f"{done - failed} kernels agree, {simulated} of them on tpu-sim too; {failed} do not",
-                    flush=True,
-                )
+                print(f"{done - failed} kernels agree, {failed} do not", flush=True)
+    for way, count in sorted(runs.items()):
+        print(f"{count:7} {way}")
     return int(failed > 0)
 
 

@@ -39,6 +39,7 @@ class Generator:
         self.rng, self.dtypes = rng, dtypes
         self.choices = random.Random(int(rng.integers(2**62)))  # quicker than NumPy for one number
         self.names, self.index_depth, self.grid_rank = [], 0, 0
+        self.leaving_out, self.is_left_out = self.pick([0, 0.3, 0.6]), {"declaration": False, "store": False}
 
     def pick(self, choices):
         return choices[self.below(len(choices))]
@@ -169,26 +170,26 @@ class Generator:
             shape = tuple(1 if self.chance(0.4) else size for size in shape)[self.below(2) :]
         return self.typed(dtype, shape, depth)
 
-    def typed(self, dtype, shape, depth):
-        forms = [self.binary] * 5 + [
-            self.unary,
-            self.cast,
-            self.where,
-            self.clip,
-            self.reduction,
-            self.reduction,
-            self.dot,
-        ]
+    def some_of(self, forms):
+        """Many kernels leave some forms out altogether, so that the others meet each other more often."""
+        for form in forms:
+            if form.__name__ not in self.is_left_out:
+                self.is_left_out[form.__name__] = self.chance(self.leaving_out)
+        return [form for form in forms if not self.is_left_out[form.__name__]] or forms
+
+    def expression_forms(self, shape):
+        forms = (
+            [self.binary] * 5
+            + [self.reduction] * 2
+            + [self.unary, self.cast, self.where, self.clip, self.dot]
+        )
         if shape:
-            forms += [
-                self.dot,
-                self.transpose,
-                self.reshape,
-                self.concat,
-                self.along_axis,
-                self.sliced,
-            ]
+            forms += [self.dot, self.transpose, self.reshape, self.concat, self.along_axis, self.sliced]
             forms += [self.gather, self.masked, self.normalized, self.spread]
+        return forms
+
+    def typed(self, dtype, shape, depth):
+        forms = self.some_of(self.expression_forms(shape)) if depth > 0 else []
         for _ in range(3 if depth > 0 else 0):
             if (expression := self.pick(forms)(dtype, shape, depth - 1)) is not None:
                 return expression
@@ -352,6 +353,9 @@ class Generator:
             rows,
         )
 
+    def inner_size(self, shape):
+        return self.size([max(shape, default=1), *shape[:-2]])
+
     def dot(self, dtype, shape, depth):
         if dtype not in ("f32", "i32", "u32", *model.WIDE):
             return None
@@ -368,7 +372,7 @@ class Generator:
                     types,
                 ]
             )
-        inner = self.size([max(shape, default=1), *shape[:-2]])
+        inner = self.inner_size(shape)
         if len(shape) < 2:
             shapes = self.pick([[(*shape, inner), (inner,)], [(inner,), (inner, *shape)]])
         else:

@@ -8,6 +8,7 @@ import launches
 import model
 import numpy as np
 from expressions import MOST_ELEMENTS, SIZES, Expression, Name
+from idioms import IdiomGenerator
 from launches import AXES, type_text
 from statements import Statement, StatementGenerator, fetch_block, run_all, text_of
 
@@ -45,8 +46,8 @@ class Kernel:
         rng = np.random.default_rng(seed)
         self.is_wide = rng.random() < 0.15
         dtypes = ["bool", *model.INTEGERS, *model.FLOATS, *model.WIDE * self.is_wide]
-        self.generator = g = StatementGenerator(rng, dtypes)
-        self.blocks = {axis: g.pick([1, *SIZES, *[96, 130] * g.chance(0.5)]) for axis in AXES}
+        self.generator = g = (IdiomGenerator if rng.random() < 0.35 else StatementGenerator)(rng, dtypes)
+        self.blocks = {axis: g.block_size() for axis in AXES}
         self.steps = {axis: g.pick([1, 1, 2, 3]) for axis in AXES}
         self.extents = {
             a: size * self.steps[a] - g.below(size) * g.chance(0.6) for a, size in self.blocks.items()
@@ -54,6 +55,7 @@ class Kernel:
         self.has_dims = g.chance(0.6)
         self.launch = g.pick(launches.BATCHED) if g.chance(0.25) else launches.plain
         self.batch = 0 if self.launch is launches.plain else g.pick([1, 2, 2])
+        self.entry = "batched" if self.batch else "generated"
         self.constants = [g.constant() for _ in range(g.pick([0, 0, 0, 1, 3]))]
         self.add_operands()
         g.names += [Name(axis, "i32", (), "value") for axis in AXES]
@@ -68,12 +70,12 @@ class Kernel:
             self.add("scalar", "i32", "-", TABLE)
         others = ["ji", "jk", "i", "j", "--", "-ij", "i-k", "-"]
         for axes in ["ik", "kj", "ij", g.pick(others), g.pick(others)]:
-            self.add("in", g.common_dtype(), axes)
+            self.add("in", g.operand_dtype("in"), axes)
         written = ["ij", "ij", "ij", "ji", "-ij", "ij-"]
         moving = ["kij", "ijk"] * (math.prod(self.blocks.values()) < MOST_ELEMENTS / 4)
         for role in ["out", g.pick(["out", "inout", "inout"])]:
-            self.add(role, g.common_dtype(), g.pick(written + moving))
-        self.add("scratch", g.common_dtype(), g.pick(written))
+            self.add(role, g.operand_dtype(role), g.pick(written + moving))
+        self.add("scratch", g.operand_dtype("scratch"), g.pick(written))
 
     def add(self, role, dtype, axes, name=None):
         g = self.generator

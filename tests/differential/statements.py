@@ -61,8 +61,14 @@ class StatementGenerator(Generator):
     def fresh(self, stem):
         return f"{stem}{next(self.numbers)}"
 
+    def block_size(self):
+        return self.pick([1, *SIZES, *[96, 130] * self.chance(0.5)])
+
     def common_dtype(self):
         return self.pick(self.dtypes if self.chance(0.5) else ["f32", "i32"])
+
+    def operand_dtype(self, _):
+        return self.common_dtype()
 
     def shape(self):
         if self.names and self.chance(0.7):
@@ -100,10 +106,13 @@ class StatementGenerator(Generator):
             ]
         return self.view(name, shape), shape
 
-    def statement(self, nesting):
+    def statement_forms(self, nesting):
         forms = [self.declaration] * 4 + [self.store] * 6 + [self.assignment] * 2
         forms += [self.scatter, self.masked_store, self.copy, self.call, self.check]
-        forms += [self.branch, self.loop, self.loop, self.pipeline] if nesting < 2 else []
+        return forms + [self.branch, self.loop, self.loop, self.pipeline] * (nesting < 2)
+
+    def statement(self, nesting):
+        forms = self.some_of(self.statement_forms(nesting))
         while (statement := self.pick(forms)(nesting)) is None:
             pass
         return statement
@@ -260,8 +269,9 @@ class StatementGenerator(Generator):
         index, count, step = self.fresh("n"), self.position(4), self.pick([1, 1, 2, -1])
         body = self.body(nesting, Name(index, "i32", (), "value"))
         is_unrolled = self.chance(0.15)
-        if is_unrolled:
-            count = Expression("2", lambda _: 2)
+        if is_unrolled or self.chance(0.3):
+            passes = 2 if is_unrolled else self.below(5)
+            count = Expression(str(passes), lambda _: passes)
 
         def run(env):
             for at in range(0, int(count.run(env)) * step, step):
@@ -269,7 +279,7 @@ class StatementGenerator(Generator):
                 run_all(body, env)
 
         if is_unrolled:
-            head = f"@unroll for {index}_weak in 0..{2 * step} step {step} {{\n    let {index} = i32({index}_weak);"
+            head = f"@unroll for {index}_weak in 0..{passes * step} step {step} {{\n    let {index} = i32({index}_weak);"
             return Statement(head + "\n...\n}", run, [body])
         if self.chance(0.3):
             head = f"let {index}_end = {count.text} * {step}; var {index} = i32(0);\nwhile {index} != {index}_end {{"

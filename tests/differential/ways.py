@@ -1,0 +1,117 @@
+"""The ways to run a saved kernel. Each is called for what it printed and its results, and raises if a command fails."""
+
+import platform
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import spelt_out
+from launches import AXES
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def output_of(*words):
+    return subprocess.run(words, capture_output=True, text=True, check=True, timeout=120).stdout
+
+
+@dataclass
+class Run:
+    """`tilec run`."""
+
+    flags: str
+
+    def __str__(self):
+        return self.flags
+
+    def __call__(self, tilec, kernel, folder):
+        inputs = (f"{name}={folder}/in.npz" for name in kernel.inputs())
+        printed = output_of(
+            tilec, "run", folder / "k.tile", *self.flags.split(), "-o", folder / "out.npz", *inputs
+        )
+        with np.load(folder / "out.npz") as got:
+            return printed, dict(got)
+
+
+SIMULATOR = Run("--target=tpu-sim --relax-layout -Wno-block-shape --vmem-limit=64000000")
+
+
+def usual(seed, kernel):
+    """Each kernel meets both levels, two vector widths and both thread counts; seeds pair them differently."""
+    narrow = ["x86-64-v2", "x86-64"][seed % 5 == 4] if platform.machine() == "x86_64" else "generic"
+    cpus, threads = ["native", narrow][:: -1 if seed % 3 == 2 else 1], [3, 1][:: -1 if seed % 4 == 3 else 1]
+    runs = [Run(f"-O{2 - 2 * n} --cpu={cpus[n]} --threads={threads[n]}") for n in range(2)]
+    return runs + [SIMULATOR] * (not kernel.is_wide)
+
+
+@dataclass
+class Linked:
+    """An object that caller.c calls, on arrays that touch an unmapped page at one end."""
+
+    cpu: str
+    caller: Path
+    guarded_end: str
+
+    def __str__(self):
+        return f"an object for {self.cpu}"
+
+    def link(self, tilec, folder):
+        is_arm, target = self.caller.name == "aarch64", folder / "k.o"
+        compile_ = [tilec, folder / "k.tile", f"--cpu={self.cpu}", *["--triple=aarch64-linux-gnu"] * is_arm]
+        output_of(*compile_, "-o", target)
+        if not is_arm and self.cpu != "native":
+            output_of(*spelt_out.llc_command(output_of(*compile_, "--emit=llvm"), self.cpu, target))
+        output_of("aarch64-linux-gnu-ld" if is_arm else "ld", "-shared", target, "-o", folder / "k.so")
+        return [
+            "qemu-aarch64",
+            "-L",
+            "/usr/aarch64-linux-gnu",
+            "-cpu",
+            self.cpu.replace("generic", "cortex-a53"),
+        ] * is_arm
+
+    def __call__(self, tilec, kernel, folder):
+        words = [f"={kernel.extents[axis]}" for axis in AXES] * kernel.has_dims
+        operands = [o for o in kernel.operands if o.role != "scratch"]
+        for o in operands:
+            raw = (o.array.view(np.uint32) >> 16).astype(np.uint16) if o.dtype == "bf16" else o.array
+            raw.tofile(folder / o.name)
+            words.append(folder / o.name if o.array.ndim else f"={o.array}")
+        emulator = self.link(tilec, folder)
+        printed = output_of(*emulator, self.caller, folder / "k.so", kernel.entry, self.guarded_end, *words)
+        return printed, {o.name: self.read(o, folder) for o in operands}
+
+    @staticmethod
+    def read(o, folder):
+        raw = np.fromfile(folder / o.name, np.uint16 if o.dtype == "bf16" else o.array.dtype)
+        return ((raw.astype(np.uint32) << 16).view(np.float32) if o.dtype == "bf16" else raw).reshape(
+            o.array.shape
+        )
+
+
+class Objects:
+    """Chooses this processor, AVX-512 or VNNI spelt out, and AArch64 under QEMU. It needs an x86-64 host."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        sources = [Path(__file__).with_name("caller.c"), *ROOT.glob("runtime/cpu/*.c")]
+        sources += [ROOT / "runtime/numeric/dtype.c", ROOT / "runtime/io/print.c"]
+        flags = [
+            "-O1",
+            "-D_GNU_SOURCE",
+            "-pthread",
+            "-rdynamic",
+            f"-I{ROOT}/runtime",
+            f"-I{ROOT}/runtime/include",
+        ]
+        for name, compiler in ("x86-64", "cc"), ("aarch64", "aarch64-linux-gnu-gcc"):
+            output_of(compiler, *flags, *sources, "-lm", "-o", folder / name)
+
+    def __call__(self, seed, _):
+        end = ["after", "after", "before"][seed % 3]
+        return [
+            Linked("native", self.folder / "x86-64", end),
+            Linked(["znver4", "x86-64-v4", "znver4", "alderlake"][seed % 4], self.folder / "x86-64", end),
+            Linked(["neoverse-n1", "generic"][seed % 5 == 4], self.folder / "aarch64", end),
+        ]
