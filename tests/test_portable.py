@@ -19,7 +19,7 @@ FOLDER = ROOT / "tests" / "portable"
 M, N, K = 45, 83, 70
 
 
-def link(compiler, folder, *inputs):
+def link(compiler, folder, *inputs, main=FOLDER / "main.c"):
     flags = [
         "-std=gnu11",
         "-D_GNU_SOURCE",
@@ -30,9 +30,7 @@ def link(compiler, folder, *inputs):
         f"-I{ROOT}/runtime/include",
     ]
     runtime = [BUILD / "lib" / "libtilert.a"] if compiler == "cc" else CPU_RUNTIME
-    command(
-        compiler, *flags, f"-I{folder}", FOLDER / "main.c", *inputs, *runtime, "-lm", "-o", folder / "main"
-    )
+    command(compiler, *flags, f"-I{folder}", main, *inputs, *runtime, "-lm", "-o", folder / "main")
 
 
 def build(folder, *flags, compiler="cc"):
@@ -105,3 +103,19 @@ def test_newer_levels_with_their_instructions_spelt_out(cpu, instruction, tmp_pa
     command(*spelt_out.llc_command(text, cpu, tmp_path / "kernels.o"))
     link("cc", tmp_path, tmp_path / "kernels.o")
     check(tmp_path, "qemu-x86_64", "-cpu", "Haswell")
+
+
+def test_aarch64_widens_a_lone_half(tmp_path):
+    """The last column is a vector of one lane, whose conversion LLVM cannot take as it stands."""
+    source = """kernel last(scalar n: i32, in x: f16[32, 5], out o: f32[32, 5]) {
+        let row = iota([32, 5], 0) + n;
+        o = f32(load(x[ds(n, 32)], row >= 0 && row < 32 && bool(x), -0.5));
+    }"""
+    tilec("-", "--triple=aarch64-linux-gnu", "-o", "k.o", "--header", "k.h", input=source, cwd=tmp_path)
+    x = np.arange(1, 161, dtype=np.float16)
+    (tmp_path / "main.c").write_text(
+        f'#include "k.h"\n#include <stdio.h>\nuint16_t x[] = {{{str(x.view(np.uint16).tolist())[1:-1]}}};\n'
+        'int main(void) { float o[160]; return last(1, x, o) || printf("%g %g", o[4], o[159]) < 0; }'
+    )
+    link("aarch64-linux-gnu-gcc", tmp_path, tmp_path / "k.o", main=tmp_path / "main.c")
+    assert command("qemu-aarch64", tmp_path / "main").stdout == "10 -0.5"

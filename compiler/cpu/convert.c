@@ -3,10 +3,20 @@
 
 #include <math.h>
 
+// LLVM 19 crashes on a bitcast from <1 x i16> to <1 x half> for AArch64, and makes one of a scalar's bitcast
+// if it sees such a vector behind it. So a lone half is hidden in a whole register.
+static Code as_half(Emitter *e, Code bits) {
+    LLVMTypeRef half = LLVMHalfTypeInContext(e->llvm);
+    int lanes = code_lanes(bits);
+    if (lanes > 1 || e->target->is_x86)
+        return code_cast(e, LLVMBitCast, bits, half);
+    Code whole = code_opaque(e, code_splat(e, lanes ? code_lane(e, bits, 0) : bits, native_lanes(e, 2)));
+    return code_splat(e, code_lane(e, code_cast(e, LLVMBitCast, whole, half), 0), lanes);
+}
+
 static Code widen_f16(Emitter *e, Code half) {
     if (e->target->converts_halves)
-        return code_cast(e, LLVMFPExt, code_cast(e, LLVMBitCast, half, LLVMHalfTypeInContext(e->llvm)),
-                         e->f32);
+        return code_cast(e, LLVMFPExt, as_half(e, half), e->f32);
     Code bits = code_resize(e, half, e->i32, false),
          shifted = code_shift_left(e, code_and_integer(e, bits, 0x7FFF), 13);
     Code unbiased = code_from_bits(e, shifted);

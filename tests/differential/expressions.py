@@ -229,7 +229,9 @@ class Generator:
                 self.typed(self.pick(model.FLOATS), shape, depth),
             )
         x = self.typed(dtype, shape, depth)
-        if dtype == "f32" and self.chance(0.05):
+        if dtype == "f32" and self.chance(0.3):
+            x = apply("(abs({}) + 0.25)", lambda v: np.abs(v) + np.float32(0.25), x)
+        if dtype == "f32" and self.chance(0.1):
             exponent = self.broadcastable(dtype, shape, 0)
             return apply("floor(pow({}, {}) * 8 + 0.3)", lambda *v: model.quantized("pow", *v), x, exponent)
         if dtype == "f32" and self.chance(0.5):

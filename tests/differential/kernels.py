@@ -48,6 +48,9 @@ class Kernel:
         dtypes = ["bool", *model.INTEGERS, *model.FLOATS, *model.WIDE * self.is_wide]
         self.generator = g = (IdiomGenerator if rng.random() < 0.35 else StatementGenerator)(rng, dtypes)
         self.blocks = {axis: g.block_size() for axis in AXES}
+        if g.chance(0.04):  # a product or a sort this long is done in stretches
+            self.blocks = {axis: min(size, 24) for axis, size in self.blocks.items()}
+            self.blocks[g.pick("jkk")] = g.pick([300, 520, 1100])
         self.steps = {axis: g.pick([1, 1, 2, 3]) for axis in AXES}
         self.extents = {
             a: size * self.steps[a] - g.below(size) * g.chance(0.6) for a, size in self.blocks.items()
@@ -108,7 +111,7 @@ class Kernel:
     def write_body(self):
         """Writes it again from the first statement whose result is not exactly known, until all are."""
         g = self.generator
-        makers = [lambda: g.statement(0)] * (2 + g.below(6))
+        makers = [lambda: g.statement(0)] * (50 if g.chance(0.01) else 2 + g.below(6))  # long ones are cut up
         makers += [lambda o=o: self.absorb(o) for o in self.operands[-3:-1]]
         self.body, scopes = [], []
         for attempt in itertools.count():
@@ -121,7 +124,7 @@ class Kernel:
             except model.Inexact:
                 g.names = scopes[self.running]
                 del self.body[self.running :], scopes[self.running :]
-                if attempt > 4:
+                if attempt > len(makers):
                     del makers[self.running]
 
     def prologue(self):

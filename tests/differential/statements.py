@@ -241,18 +241,16 @@ class StatementGenerator(Generator):
 
     def copy(self, _):
         name = self.writable("ref")
-        others = [
-            n for n in self.names if n.kind in ("in", "ref") and n.dtype == name.dtype and n is not name
-        ]
+        others = [n for n in self.names if n.kind in ("in", "ref") and n.dtype == name.dtype]
         to, shape = self.part_of(name)
-        if not others or not to or not (source := self.view(self.pick(others), shape)):
+        if not to or not (source := self.view(origin := self.pick(others), shape)):
             return None
         text = f"copy({source.text}, {to.text});"
-        if self.chance(0.5):
+        if origin is not name and self.chance(0.5):
             a, b, done = self.fresh("from"), self.fresh("to"), self.fresh("done")
             text = f"ref {a} = {source.text}; ref {b} = {to.text}; scratch {done}: dma_sem; "
             text += f"copy_start({a}, {b}, {done}); copy_wait({a}, {b}, {done});"
-        return Statement(text, lambda env: np.copyto(to.run(env), source.run(env)))
+        return Statement(text, lambda env: np.copyto(to.run(env), np.array(source.run(env))))
 
     def branch(self, nesting):
         condition, bodies = (
