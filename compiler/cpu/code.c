@@ -320,20 +320,45 @@ Code code_load_word(Emitter *e, Code words, int index) {
     return code_load(e, e->i64, code_byte_offset(e, words, 8 * (int64_t)index));
 }
 
-// LLVM's scheduler compares each store of a block with all before it, back to the last barrier.
-static void scheduling_barrier(Emitter *e) {
-    static const char CLOBBER[] = "~{memory}";
-    LLVMTypeRef signature = LLVMFunctionType(LLVMVoidTypeInContext(e->llvm), NULL, 0, false);
-    Code nothing = LLVMGetInlineAsm(signature, "", 0, CLOBBER, strlen(CLOBBER), true, false,
+// The same address, but LLVM moves no access across this and cannot tell where the result points.
+static Code barrier_through(Emitter *e, Code pointer) {
+    static const char CONSTRAINTS[] = "=r,0,~{memory}";
+    LLVMTypeRef signature = LLVMFunctionType(e->pointer, &e->pointer, 1, false);
+    Code nothing = LLVMGetInlineAsm(signature, "", 0, CONSTRAINTS, strlen(CONSTRAINTS), true, false,
                                     LLVMInlineAsmDialectATT, false);
-    LLVMBuildCall2(e->builder, signature, nothing, NULL, 0, "");
+    return LLVMBuildCall2(e->builder, signature, nothing, &pointer, 1, "");
 }
 
-void code_store_word(Emitter *e, Code value, Code words, int index) {
-    enum { WORDS_BETWEEN_BARRIERS = 64 };
-    if (index && index % WORDS_BETWEEN_BARRIERS == 0)
-        scheduling_barrier(e);
-    code_store(e, value, code_byte_offset(e, words, 8 * (int64_t)index));
+static bool is_constant_word(const Emitter *e, Code value) {
+    return LLVMIsConstant(value) && (LLVMTypeOf(value) == e->i64 || LLVMTypeOf(value) == e->pointer);
+}
+
+// Writes the constants among the values at once, and zeros in place of the rest. Returns how many there are.
+static int copy_constant_words(Emitter *e, int count, const Code *values, Code words) {
+    Code *constants = ARENA_ARRAY(e->arena, Code, count);
+    int found = 0;
+    for (int i = 0; i < count; i++) {
+        found += is_constant_word(e, values[i]);
+        constants[i] = is_constant_word(e, values[i]) ? values[i] : code_i64(e, 0);
+    }
+    Code table = LLVMConstStructInContext(e->llvm, constants, (unsigned)count, false);
+    if (found)
+        LLVMBuildMemCpy(e->builder, words, 8, code_private_constant(e, table, "words"), 8,
+                        code_i64(e, 8 * (int64_t)count));
+    return found;
+}
+
+// LLVM's time is quadratic in the stores between two barriers, and in the uses of one stack slot.
+void code_store_words(Emitter *e, int count, const Code *values, Code words) {
+    enum { WORDS_AT_A_TIME = 64 };
+    bool has_constants = count > WORDS_AT_A_TIME && copy_constant_words(e, count, values, words);
+    for (int i = 0, stored = 0; i < count; i++) {
+        if (has_constants && is_constant_word(e, values[i]))
+            continue;
+        if (++stored % WORDS_AT_A_TIME == 0)
+            words = barrier_through(e, words);
+        code_store(e, values[i], code_byte_offset(e, words, 8 * (int64_t)i));
+    }
 }
 
 void code_prefetch(Emitter *e, Code pointer, int locality) {

@@ -121,9 +121,9 @@ Code code_byte_offset(Emitter *e, Code pointer, int64_t bytes);
 Code code_advance(Emitter *e, Code pointer, Code count, int64_t bytes);
 Code code_load(Emitter *e, LLVMTypeRef type, Code pointer);
 void code_store(Emitter *e, Code value, Code pointer);
-// The 64-bit word at `index`; an integer or a pointer is stored as one.
+// Arrays of 64-bit words; an integer or a pointer is stored as one.
 Code code_load_word(Emitter *e, Code words, int index);
-void code_store_word(Emitter *e, Code value, Code words, int index);
+void code_store_words(Emitter *e, int count, const Code *values, Code words);
 // Into the L1 cache if `locality` is 3, the L2 cache if it is 2.
 void code_prefetch(Emitter *e, Code pointer, int locality);
 

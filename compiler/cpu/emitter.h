@@ -40,9 +40,10 @@ typedef struct Emitter {
     LLVMBuilderRef builder;
     LLVMDIBuilderRef debug; // NULL without -g
     LLVMTypeRef i1, i8, i16, i32, i64, f32, f64, pointer;
-    Map plans;     // Func -> Plan
-    Map constants; // Global or interned string -> Code
-    Map functions; // interned signature -> Code
+    Map plans;         // Func -> Plan
+    Map constants;     // Global or interned string -> Code
+    Map functions;     // interned signature -> Code
+    Map lasting_words; // see frame_load_lasting
 
     const Plan *plan;    // of the function being emitted
     Map *bound;          // its scalars and dims -> Code; its refs -> Memory

@@ -189,28 +189,48 @@ static bool is_foreign(Code code, Code function) {
     return LLVMIsAArgument(code) && LLVMGetParamParent(code) != function;
 }
 
-// Makes each use of an outer value load it from the environment, and lists those values.
+typedef struct LastingWord {
+    Code words;
+    int index;
+} LastingWord;
+
+Code frame_load_lasting(Emitter *e, LLVMTypeRef type, Code words, int index) {
+    Code load = code_load(e, type, code_byte_offset(e, words, 8 * (int64_t)index));
+    map_put(e->arena, &e->lasting_words, load,
+            arena_copy(e->arena, &(LastingWord){words, index}, sizeof(LastingWord)));
+    return load;
+}
+
+typedef struct Capture {
+    Codes values;
+    Map loads;
+} Capture;
+
+static Code load_outer(Emitter *e, Capture *capture, Code outer) {
+    if (!map_get(&capture->loads, outer)) {
+        const LastingWord *lasting = map_get(&e->lasting_words, outer);
+        Code words = lasting ? load_outer(e, capture, lasting->words) : LLVMGetParam(e->frame->function, 0);
+        int64_t index = lasting ? lasting->index : capture->values.count;
+        map_put(e->arena, &capture->loads, outer,
+                code_load(e, LLVMTypeOf(outer), code_byte_offset(e, words, 8 * index)));
+        if (!lasting)
+            VEC_PUSH(e->arena, &capture->values, outer);
+    }
+    return map_get(&capture->loads, outer);
+}
+
+// Makes each use of an outer value load it, and lists those that the environment has to hold.
 static Codes capture(Emitter *e) {
     Frame *frame = e->frame;
-    Codes captured = {0};
-    Map loads = {0};
+    Capture capture = {0};
     LLVMBasicBlockRef current = frame_visit(e, frame->entry, NULL);
     for (LLVMBasicBlockRef block = frame->start; block; block = LLVMGetNextBasicBlock(block))
         for (Code user = LLVMGetFirstInstruction(block); user; user = LLVMGetNextInstruction(user))
-            for (int i = 0; i < LLVMGetNumOperands(user); i++) {
-                Code outer = LLVMGetOperand(user, (unsigned)i);
-                if (!is_foreign(outer, frame->function))
-                    continue;
-                if (!map_get(&loads, outer)) {
-                    Code word =
-                        code_byte_offset(e, LLVMGetParam(frame->function, 0), 8 * (int64_t)captured.count);
-                    map_put(e->arena, &loads, outer, code_load(e, LLVMTypeOf(outer), word));
-                    VEC_PUSH(e->arena, &captured, outer);
-                }
-                LLVMSetOperand(user, (unsigned)i, map_get(&loads, outer));
-            }
+            for (unsigned i = 0; i < (unsigned)LLVMGetNumOperands(user); i++)
+                if (is_foreign(LLVMGetOperand(user, i), frame->function))
+                    LLVMSetOperand(user, i, load_outer(e, &capture, LLVMGetOperand(user, i)));
     frame_visit(e, current, NULL);
-    return captured;
+    return capture.values;
 }
 
 Task frame_end_task(Emitter *e) {
@@ -269,8 +289,7 @@ Code frame_words(Emitter *e, int count, const Code *values) {
         frame->words = frame_variable(e, e->i64);
     if (LLVMConstIntGetSExtValue(LLVMGetOperand(frame->words, 0)) < count)
         LLVMSetOperand(frame->words, 0, code_i64(e, count));
-    for (int i = 0; i < count; i++)
-        code_store_word(e, values[i], frame->words, i);
+    code_store_words(e, count, values, frame->words);
     return frame->words;
 }
 

@@ -69,6 +69,9 @@ Task frame_end_task(Emitter *e);
 // What is emitted between the two goes to a function of its own, which is called. Its values end with it.
 void frame_begin_part(Emitter *e, Span span);
 void frame_end_part(Emitter *e);
+// Loads a word that stays as it is for as long as the result is in use. A task or a part loads it again for
+// itself, so that the outer function does not have to keep it.
+Code frame_load_lasting(Emitter *e, LLVMTypeRef type, Code words, int index);
 
 // Moves the builder before an instruction, or to a block's end; returns the block that it was in.
 LLVMBasicBlockRef frame_visit(Emitter *e, LLVMBasicBlockRef block, Code before);

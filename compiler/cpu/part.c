@@ -44,12 +44,13 @@ static void emit_part(Emitter *e, const Op *first, const Op *end) {
             }
         }
     Code words = frame_allocate_in(e, AREA_LASTING, 8 * (int64_t)exports.count);
+    Code *exported = ARENA_ARRAY(e->arena, Code, exports.count);
     for (int i = 0; i < exports.count; i++)
-        code_store_word(e, *exports.items[i], words, i);
+        exported[i] = *exports.items[i];
+    code_store_words(e, exports.count, exported, words);
     frame_end_part(e);
     for (int i = 0; i < exports.count; i++)
-        *exports.items[i] =
-            code_load(e, LLVMTypeOf(*exports.items[i]), code_byte_offset(e, words, 8 * (int64_t)i));
+        *exports.items[i] = frame_load_lasting(e, LLVMTypeOf(exported[i]), words, i);
     for (int i = 0; i < scalars.count; i++)
         emitter_bind(e, scalars.items[i], *(Code *)map_get(&codes, scalars.items[i]));
 }

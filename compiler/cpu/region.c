@@ -16,6 +16,8 @@ static void bind_scalar(Emitter *e, const Value *value, Code code) {
 
 Code emit_checked_bytes(Emitter *e, const Value *ref, Span span) {
     const Type *type = ref->type;
+    if (type_is_static(type) && type_count(type) < INT64_MAX / element_size(type->dtype))
+        return code_i64(e, type_count(type) * element_size(type->dtype));
     Code bytes = code_i64(e, element_size(type->dtype)), too_many = LLVMConstNull(e->i1);
     for (int axis = 0; axis < type->rank; axis++) {
         Code overflowed = LLVMConstNull(e->i1),

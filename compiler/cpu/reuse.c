@@ -129,10 +129,9 @@ Panels panels_find(const Product *product, const Point *at, int64_t bytes) {
     int64_t tag_bytes = key.count * INT64_C(8);
     Code slot = next_slot(e, loop, slots), is_stale = LLVMConstNull(e->i1);
     Code tag = code_advance(e, frame_allocate_in(e, AREA_ZEROED, slots * tag_bytes), slot, tag_bytes);
-    for (int i = 0; i < key.count; i++) {
+    for (int i = 0; i < key.count; i++)
         is_stale = code_or(e, is_stale, code_compare(e, LLVMIntNE, code_load_word(e, tag, i), key.items[i]));
-        code_store_word(e, key.items[i], tag, i);
-    }
+    code_store_words(e, key.count, key.items, tag);
     return (Panels){code_advance(e, frame_allocate_in(e, AREA_LASTING, slots * bytes), slot, bytes),
                     is_stale};
 }
