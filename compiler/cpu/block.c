@@ -9,10 +9,6 @@ static const Binding *binding_in(const Block *block) {
     return &block->grid->as.grid->bindings.items[block->binding];
 }
 
-static bool is_dropped(BlockAxis axis) {
-    return axis.kind == BLOCK_SQUEEZED || axis.kind == BLOCK_BATCH;
-}
-
 static void set_field(Emitter *e, const Block *block, size_t offset, Code value) {
     code_store(e, value, code_byte_offset(e, block->window, (int64_t)offset));
 }
@@ -27,8 +23,8 @@ static bool is_pad_unused(Emitter *e, const Block *block, int axis) {
     const Value *ref = ir_grid_block(block->grid, block->binding);
     int seen = 0;
     for (int before = 0; before < axis; before++)
-        seen += !is_dropped(axes[before]);
-    const Limit *limit = is_dropped(axes[axis]) ? NULL : limit_of_block(e->arena, ref, seen);
+        seen += !block_is_dropped(axes[before]);
+    const Limit *limit = block_is_dropped(axes[axis]) ? NULL : limit_of_block(e->arena, ref, seen);
     return limit && limit_equal(limit, demand_of(e->plan, ref).axes[seen]);
 }
 
@@ -47,11 +43,12 @@ static void describe_window(Emitter *e, const Block *block) {
     set_field(e, block, offsetof(TileWindow, fetches), code_i64(e, binding->role != ROLE_OUT));
     set_field(e, block, offsetof(TileWindow, writes_back), code_i64(e, role_is_written(binding->role)));
     set_field(e, block, offsetof(TileWindow, rank), code_i64(e, array->rank));
-    for (int axis = 0, seen = 0; axis < array->rank; seen += !is_dropped(binding->block[axis++])) {
+    for (int axis = 0, seen = 0; axis < array->rank; seen += !block_is_dropped(binding->block[axis++])) {
         set_axis_field(e, block, axis, offsetof(TileWindowAxis, extent), emit_extent(e, source->type, axis));
         set_axis_field(e, block, axis, offsetof(TileWindowAxis, stride), array->strides[axis]);
         set_axis_field(e, block, axis, offsetof(TileWindowAxis, size),
-                       is_dropped(binding->block[axis]) ? code_i64(e, 1) : emit_extent(e, ref->type, seen));
+                       block_is_dropped(binding->block[axis]) ? code_i64(e, 1)
+                                                              : emit_extent(e, ref->type, seen));
         set_axis_field(e, block, axis, offsetof(TileWindowAxis, pad_is_unused),
                        code_i64(e, is_pad_unused(e, block, axis)));
     }
@@ -127,7 +124,7 @@ static Memory block_in_array(Emitter *e, const Block *block, const Point *start)
                      .origin = array->origin,
                      .bypasses_cache = block->bypasses_cache};
     for (int axis = 0; axis < array->rank; axis++)
-        if (!is_dropped(binding_in(block)->block[axis]))
+        if (!block_is_dropped(binding_in(block)->block[axis]))
             memory.strides[memory.rank++] = array->strides[axis];
     return memory;
 }

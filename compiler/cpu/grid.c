@@ -72,7 +72,8 @@ static bool is_shareable(const Emitter *e, const Op *grid) {
         for (int i = 0; i < op->operands.count; i++) {
             const Value *operand = ir_operand(op, i);
             int binding = 0;
-            const Op *owner = dtype_is_semaphore(operand->type->dtype) ? binding_of(operand, &binding) : NULL;
+            const Op *owner =
+                dtype_is_semaphore(operand->type->dtype) ? ir_grid_of_block(operand, &binding) : NULL;
             if (dtype_is_semaphore(operand->type->dtype) &&
                 (!is_inside(operand, grid) ||
                  (owner && owner->as.grid->bindings.items[binding].role != ROLE_SCRATCH)))

@@ -33,14 +33,12 @@ bool block_may_cross(const Op *grid, int binding, int axis) {
 
 const Limit *limit_of_block(Arena *arena, const Value *block, int axis) {
     int binding = 0, source = -1;
-    const Op *grid = binding_of(block, &binding);
+    const Op *grid = ir_grid_of_block(block, &binding);
     const Binding *bound = grid ? &grid->as.grid->bindings.items[binding] : NULL;
     if (!bound || !bound->index_map)
         return NULL;
-    for (int seen = -1; seen < axis;) {
-        BlockKind kind = bound->block[++source].kind;
-        seen += kind != BLOCK_SQUEEZED && kind != BLOCK_BATCH;
-    }
+    for (int seen = -1; seen < axis;)
+        seen += !block_is_dropped(bound->block[++source]);
     const Value *index = ir_operand(bound->index_map->last, source);
     if (bound->block[source].kind != BLOCK_SIZED || index->region != bound->index_map ||
         !block_may_cross(grid, binding, source))
@@ -65,7 +63,7 @@ static const Limit *zero_padding(Arena *arena, const Value *tile, int axis) {
     }
     int binding = 0;
     const Value *block = ir_operand(underlying_load(tile), 0);
-    const Op *grid = binding_of(block, &binding);
+    const Op *grid = ir_grid_of_block(block, &binding);
     if (!grid || grid->as.grid->bindings.items[binding].role != ROLE_IN ||
         grid->as.grid->bindings.items[binding].pad.i)
         return NULL;
@@ -98,7 +96,7 @@ static Demand *entry_of(Finder *finder, const Value *value) {
 static bool outlasts(const Limit *limit, const Value *value) {
     const Region *body = limit->index->region, *region = value->op ? value->op->parent : value->region;
     int binding = 0;
-    if (!value->op && region == body && binding_of(value, &binding))
+    if (!value->op && region == body && ir_grid_of_block(value, &binding))
         return body->parent->as.grid->bindings.items[binding].role == ROLE_IN ||
                limit->index->index < body->parent->as.grid->parallel_count;
     while (region != body && region->parent)

@@ -113,17 +113,10 @@ void survey_replace(const Survey *survey, const Value *old, Value *new_value) {
                 users.items[i]->operands.items[at] = new_value;
 }
 
-Op *binding_of(const Value *ref, int *binding) {
-    Op *grid = ref->region ? ref->region->parent : NULL;
-    if (grid)
-        *binding = ref->index - grid->as.grid->axis_count;
-    return grid;
-}
-
 Value *storage_of(const Value *ref) {
     int binding = 0;
     Value *root = ir_view_root(ref);
-    for (Op *grid; (grid = binding_of(root, &binding));)
+    for (Op *grid; (grid = ir_grid_of_block(root, &binding));)
         root = ir_view_root(ir_grid_source(grid, binding));
     return root;
 }

@@ -3,6 +3,7 @@
 #ifndef CPU_SURVEY_H
 #define CPU_SURVEY_H
 
+#include "ir/access.h"
 #include "ir/ir.h"
 
 typedef VEC(Op *) Ops;
@@ -38,8 +39,6 @@ Value *storage_of(const Value *ref);
 Value *written_ref(const Op *op);
 // Whether two refs are certainly the same elements in the same order.
 bool same_ref(const Value *a, const Value *b);
-// The grid op whose block or scratch `ref` is, or NULL; stores the binding's number.
-Op *binding_of(const Value *ref, int *binding);
 // The outermost loop or grid that holds `op` but not the definition of `value`, or NULL.
 Op *loop_between(const Value *value, const Op *op);
 

@@ -67,8 +67,21 @@ static bool is_zero(Term term) {
     return term_is_known(term) && term.constant.i == 0;
 }
 
+// (a + b) % period, for a and b below the period, without passing the range of an i32.
+static Term add_modulo(Lower *lower, Term a, Term b, Term period) {
+    return TERM_OP(lower, MOD, TERM_OP(lower, SUB, a, TERM_OP(lower, SUB, period, b)), period);
+}
+
+// Likewise (a * factor) % period. Where the product may not fit, it is made by doubling and adding.
+static Term multiply_modulo(Lower *lower, Term a, int64_t factor, int64_t period) {
+    Term modulus = integer(lower, period);
+    if (factor * period <= INT32_MAX)
+        return TERM_OP(lower, MOD, TERM_OP(lower, MUL, a, integer(lower, factor)), modulus);
+    Term half = multiply_modulo(lower, a, factor / 2, period), even = add_modulo(lower, half, half, modulus);
+    return factor % 2 ? add_modulo(lower, even, a, modulus) : even;
+}
+
 static Term progressions_meet(Lower *lower, Progression a, Progression b) {
-    enum { LARGEST_PERIOD = 46340 }; // whose square fits an i32
     if (is_zero(a.count) || is_zero(b.count) || a.is_whole || b.is_whole)
         return truth(lower, !is_zero(a.count) && !is_zero(b.count));
     if (a.start.size && size_equal(a.start.size, b.start.size))
@@ -83,12 +96,12 @@ static Term progressions_meet(Lower *lower, Progression a, Progression b) {
     Term in_phase = TERM_OP(lower, EQ, TERM_OP(lower, MOD, gap, integer(lower, divisor)), integer(lower, 0));
     Term first = TERM_OP(lower, CDIV, TERM_OP(lower, SUB, low, a.start), integer(lower, a.step));
     Term last = TERM_OP(lower, DIV, TERM_OP(lower, SUB, high, a.start), integer(lower, a.step));
-    if (period > 1 && period <= LARGEST_PERIOD) {
+    if (period > 1) {
         Term phase =
             TERM_OP(lower, MOD, TERM_OP(lower, DIV, gap, integer(lower, divisor)), integer(lower, period));
-        Term common = TERM_OP(lower, MUL, phase, integer(lower, factor % period));
+        Term common = multiply_modulo(lower, phase, (factor % period + period) % period, period);
         Term wait = TERM_OP(lower, MOD, TERM_OP(lower, SUB, common, first), integer(lower, period));
-        first = TERM_OP(lower, ADD, first, wait);
+        return TERM_OP(lower, AND, in_phase, TERM_OP(lower, LE, wait, TERM_OP(lower, SUB, last, first)));
     }
     return TERM_OP(lower, AND, in_phase, TERM_OP(lower, LE, first, last));
 }

@@ -52,11 +52,18 @@ bool ir_writes_operand(const Op *op, int index) {
     return op_info(op->opcode)->effects & EFFECT_WRITE;
 }
 
-Binding *ir_binding_of(const Value *value) {
-    const Op *grid = value->region ? value->region->parent : NULL;
+Op *ir_grid_of_block(const Value *value, int *binding) {
+    Op *grid = value->region ? value->region->parent : NULL;
     if (!grid || grid->opcode != OP_GRID || value->index < grid->as.grid->axis_count)
         return NULL;
-    return &grid->as.grid->bindings.items[value->index - grid->as.grid->axis_count];
+    *binding = value->index - grid->as.grid->axis_count;
+    return grid;
+}
+
+Binding *ir_binding_of(const Value *value) {
+    int binding = 0;
+    const Op *grid = ir_grid_of_block(value, &binding);
+    return grid ? &grid->as.grid->bindings.items[binding] : NULL;
 }
 
 bool ir_binding_has_block(const Op *grid, int binding) {

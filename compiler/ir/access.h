@@ -17,6 +17,8 @@ bool ir_is_direct_access(const Op *op);
 // Whether `op` may change the memory of the ref that is its operand `index`.
 bool ir_writes_operand(const Op *op, int index);
 
+// The grid that has `value` as a block, and the number of its binding; or NULL.
+Op *ir_grid_of_block(const Value *value, int *binding);
 // The binding whose block `value` is, or NULL.
 Binding *ir_binding_of(const Value *value);
 // Whether the user wrote @block; vmap gives an index map to a binding without one.

@@ -68,6 +68,11 @@ typedef struct BlockAxis {
     int64_t size; // 1 if the axis is dropped; unused for BLOCK_WHOLE
 } BlockAxis;
 
+// Whether the body's ref lacks this axis of the array.
+static inline bool block_is_dropped(BlockAxis axis) {
+    return axis.kind == BLOCK_SQUEEZED || axis.kind == BLOCK_BATCH;
+}
+
 // How a grid's body sees one ref. The body's argument has the block's shape, space and tiling.
 // A ROLE_SCRATCH binding gives storage like its source's, private to each parallel index or core.
 // A step whose block lies wholly outside its source is a [bounds] fault at `span`.

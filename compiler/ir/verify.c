@@ -186,7 +186,7 @@ static void verify_binding(Verifier *verifier, const Op *op, int index) {
     block.rank = map ? 0 : source->rank;
     for (int axis = 0; map && axis < source->rank; axis++) {
         BlockAxis item = binding->block[axis];
-        if (item.kind == BLOCK_SQUEEZED || item.kind == BLOCK_BATCH)
+        if (block_is_dropped(item))
             continue;
         block.shape[block.rank] = item.kind == BLOCK_WHOLE ? source->shape[axis] : item.size;
         block.sizes[block.rank++] = source->sizes[axis];

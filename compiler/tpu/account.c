@@ -48,7 +48,7 @@ static void find_rules(Item *item) {
         if (!has_declared_block(item))
             continue;
         const BlockAxis *block = item->life->grid->as.grid->bindings.items[item->life->binding].block;
-        while (block[source].kind == BLOCK_SQUEEZED || block[source].kind == BLOCK_BATCH)
+        while (block_is_dropped(block[source]))
             source++;
         item->source_axes[axis] = source;
         BlockRule rule = block_rule(item->life->grid, item->life->binding, source);

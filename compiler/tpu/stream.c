@@ -7,10 +7,6 @@
 
 enum { WRITE_BACK_SEMAPHORE = 2 };
 
-static bool is_dropped(BlockAxis block) {
-    return block.kind == BLOCK_SQUEEZED || block.kind == BLOCK_BATCH;
-}
-
 typedef struct Dependence {
     const Op *grid;
     const Region *map;
@@ -130,7 +126,7 @@ static Overlap overlap_of(Emitter *emitter, const Stream *stream, const Register
     int kept = stream->buffer.rank;
     for (int axis = stream->source.rank - 1; axis >= 0; axis--) {
         BlockAxis block = stream->binding->block[axis];
-        if (is_dropped(block)) {
+        if (block_is_dropped(block)) {
             place_narrow(emitter, &overlap.in_array, axis, indices[axis], ONE, 1);
             place_drop_axis(&overlap.in_array, axis);
             continue;
