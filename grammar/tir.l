@@ -3,6 +3,7 @@
 %option noyywrap nounput noinput nodefault never-interactive 8bit warn
 
 %{
+#include "support/encoding.h"
 #include "tir.tab.h"
 
 #define YYSTYPE TIR_SYNTAX_STYPE
@@ -16,8 +17,8 @@ STRING \"([^"\\\n\0]|\\["\\]|\\x[0-9a-f]{2})*\"
 
 %%
 
-[ \t\r]+|"//"[^\n]*                           ;
-\n                                            if (tir_ends_line(yyextra)) return TIR_TOKEN_NEWLINE;
+[ \t]+|"//"[^\r\n]*                           ;
+\r\n?|\n                                      if (tir_ends_line(yyextra)) return TIR_TOKEN_NEWLINE;
 "if"                                          return TIR_TOKEN_IF;
 "else"                                        return TIR_TOKEN_ELSE;
 "for"                                         return TIR_TOKEN_FOR;
@@ -35,5 +36,5 @@ STRING \"([^"\\\n\0]|\\["\\]|\\x[0-9a-f]{2})*\"
 [(\[{]                                        return tir_open(yyextra, *yylloc) ? yytext[0] : TIR_TOKEN_TIR_SYNTAX_error;
 [)\]}]                                        return tir_close(yyextra), yytext[0];
 [-+*/%&:,=]                                   return yytext[0];
-.                                             return TIR_TOKEN_TIR_SYNTAX_UNDEF;
+[\xC0-\xFF][\x80-\xBF]*|.                     return encoding_report_stray(&yyextra->context->diagnostics, *yylloc), TIR_TOKEN_TIR_SYNTAX_error;
 <<EOF>>                                       return *yylloc = tir_advance(yyextra, 0), TIR_TOKEN_YYEOF;

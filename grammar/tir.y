@@ -5,7 +5,7 @@
 %define api.token.prefix {TIR_TOKEN_}
 %define api.value.type {TirNode *}
 %define api.location.type {Span}
-%define parse.error detailed
+%define parse.error custom
 %locations
 %param {void *scanner}
 %parse-param {TirReader *reader}
@@ -34,6 +34,7 @@ static void tir_syntax_error(const Span *span, void *scanner, TirReader *reader,
 
 %token WORD "a word" SYMBOL "a name" VALUE "a value" NUMBER "a number" STRING "a string" ANNOTATION "an annotation"
 %token IF "'if'" ELSE "'else'" FOR "'for'" WHILE "'while'" DO "'do'" CARRY "'carry'" GRID "'grid'"
+%token YYEOF 0 "the file's end"
 %token DOTS "'..'" NEWLINE "the line's end"
 
 %left '+' '-'
@@ -115,3 +116,16 @@ term
     | term '*' term        { $$ = BINARY(MUL, $1, $3); }
     | term '/' term        { $$ = BINARY(DIV, $1, $3); }
     | term '%' term        { $$ = BINARY(MOD, $1, $3); }
+
+%%
+
+static int yyreport_syntax_error(const yypcontext_t *context, void *scanner, TirReader *reader) {
+    enum { MOST_LISTED = 4 };
+    yysymbol_kind_t kinds[MOST_LISTED];
+    const char *expected[MOST_LISTED];
+    int count = yypcontext_expected_tokens(context, kinds, MOST_LISTED);
+    for (int i = 0; i < count; i++)
+        expected[i] = yysymbol_name(kinds[i]);
+    tir_refuse_token(reader, *yypcontext_location(context), yysymbol_name(yypcontext_token(context)), count, expected);
+    return 0;
+}

@@ -115,6 +115,16 @@ def test_an_interrupt_leaves_the_earlier_outputs(interrupt, tmp_path):
     assert (tmp_path / "k.tir").read_text() == "earlier"
 
 
+def test_a_crash_says_whose_fault_it_is(tmp_path):
+    os.mkfifo(tmp_path / "k.tile")
+    words = ["sh", "-c", 'ulimit -c 0; exec "$0" check k.tile', TILEC]
+    child = subprocess.Popen(words, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
+    with open(tmp_path / "k.tile", "w"):  # returns once tilec has begun to read
+        child.send_signal(signal.SIGABRT)
+        assert "not in the source [internal]" in child.communicate()[1]
+    assert child.returncode == -signal.SIGABRT
+
+
 def test_a_full_disk_leaves_the_earlier_results(tmp_path):
     (tmp_path / "o.npy").write_text("earlier")
     words = ["run", "-", "-o", "a=o.npy", "-o", "b=/dev/full"]

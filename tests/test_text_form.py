@@ -35,7 +35,11 @@ entry kernel k(in %x: &f32[4], out %o: &f32[4]) {{
         ('print 1, "{} {}"', "{} for each value"),
         ("fill %o, 1.0", "in a program"),
         ("frobnicate %v", "no op 'frobnicate'"),
-        ("store %o %v", "unexpected a value"),
+        ("store %o %v", "found a value"),
+        ("%w = add 1, = 2", "cannot come here"),
+        ("for 3 in 0..4 {}", "expected a value, found a number"),
+        ("store\u00a0%o, %v", "a no-break space"),
+        ("print 1, \u201c{}\u201d", "a curly quote"),
         ("if true {" * 3000, "[limit]"),
     ],
     ids=lambda text: text[:30],
@@ -101,3 +105,17 @@ def test_damaged_text_never_crashes():
 def test_the_first_format_still_runs(name, target):
     got = run(ROOT / "tests/stored" / name, f"--target={target}", n=3, x="ones", M=9)["o"]
     assert got.tolist() == [[3.0 * column for column in range(128)]] * 9
+
+
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"], ids=["CRLF", "CR"])
+def test_any_line_end(line_end, tmp_path):
+    (tmp_path / "k.tir").write_text(
+        "\ufeff// saved by hand\n" + kernel("store %o, %v // a copy"), newline=line_end
+    )
+    assert run(tmp_path / "k.tir", x="[1, 2, 3, 4]")["o"].tolist() == [1, 2, 3, 4]
+
+
+def test_utf_16_is_named(tmp_path):
+    """Windows PowerShell's `>` saves a dump so."""
+    (tmp_path / "k.tir").write_text(kernel("store %o, %v"), encoding="utf-16")
+    assert "this file is UTF-16" in tilec("check", tmp_path / "k.tir", status=1).stderr

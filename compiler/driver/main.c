@@ -1,5 +1,6 @@
 // tilec: picks the command and its file.
 #include "driver/commands.h"
+#include "driver/crash.h"
 #include "driver/explain.h"
 #include "driver/installation.h"
 #include "tilert.h"
@@ -138,6 +139,7 @@ static void raise_stack_limit(void) {
 
 int main(int count, char **arguments) {
     raise_stack_limit();
+    crash_explain_from_now_on();
     signal(SIGXFSZ, SIG_IGN); // a file that may not grow is then an error like a full disk
     Arena arena = {0};
     Options options = {.arena = &arena, .messages = stderr};

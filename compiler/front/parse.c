@@ -1,5 +1,6 @@
 // Parses a file and those that it imports.
 #include "front/parser.h"
+#include "support/encoding.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -74,7 +75,7 @@ static void load_import(Loader *loader, const Node *name) {
 static Nodes parse(Context *context, const SourceFile *file) {
     int errors = context->diagnostics.error_count;
     Parser parser = {.context = context, .file = file, .errors_seen = errors};
-    if (parser_check_encoding(&parser))
+    if (encoding_check(&context->diagnostics, file))
         parser_run(&parser);
     // After an error, a return may only seem to be outside its fn.
     bool is_whole = context->diagnostics.error_count == errors;

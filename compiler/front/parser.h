@@ -45,8 +45,6 @@ void parser_declare(Parser *parser, Node *declaration);
 
 // syntax_error.c
 
-// Whether the file is text that the scanner can read; reports it if not.
-bool parser_check_encoding(Parser *parser);
 Diagnostic *parser_error(Parser *parser, Span span, const char *format, ...) DIAG_PRINTF(3);
 void parser_limit(Parser *parser, Span span, const char *what, int limit);
 // Returns whether the scanner may go on as if the character were a space.

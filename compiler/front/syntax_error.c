@@ -1,6 +1,7 @@
 // Words for syntax errors, with help for what editors and other languages put in a source.
 #include "front/parser.h"
 #include "front/spelling.h"
+#include "support/encoding.h"
 
 #include <ctype.h>
 
@@ -21,62 +22,15 @@ void parser_limit(Parser *parser, Span span, const char *what, int limit) {
     parser->stopped = true;
 }
 
-bool parser_check_encoding(Parser *parser) {
-    const SourceFile *file = parser->file;
-    size_t zero = strlen(file->text);
-    bool is_marked = strncmp(file->text, "\xFF\xFE", 2) == 0 || strncmp(file->text, "\xFE\xFF", 2) == 0;
-    if (zero == file->length && !is_marked)
-        return true;
-    Span span = {file, 0, 1};
-    if (is_marked || (zero < 2 && zero + 2 < file->length && !file->text[zero + 2])) {
-        diag_help(parser_error(parser, span, "this file is UTF-16"), "save it as UTF-8");
-    } else {
-        span = (Span){file, (uint32_t)zero, (uint32_t)zero + 1};
-        parser_error(parser, span, "this file is not text: it holds a zero byte");
-    }
-    return false;
-}
-
 bool parser_stray_character(Parser *parser, Span span) {
-    static const struct {
-        uint32_t first, last;
-        const char *name, *help;
-        bool is_blank;
-    } KNOWN[] = {
-        {0x00A0, 0x00A0, "a no-break space", "replace it with an ordinary space", true},
-        {0x202F, 0x202F, "a no-break space", "replace it with an ordinary space", true},
-        {0x2000, 0x200A, "a typographic space", "replace it with an ordinary space", true},
-        {0x3000, 0x3000, "an ideographic space", "replace it with an ordinary space", true},
-        {0x200B, 0x200F, "a zero-width character", "delete it", true},
-        {0xFEFF, 0xFEFF, "a byte-order mark inside the file", "delete it", true},
-        {0x2018, 0x201F, "a curly quote", "write the straight quote \"", false},
-        {0x2010, 0x2015, "a typographic dash", "write -", false},
-        {0x2212, 0x2212, "a typographic minus", "write -", false},
-        {0x00D7, 0x00D7, "a multiplication sign", "write *", false},
-        {0x2026, 0x2026, "an ellipsis character", "write three dots", false},
-        {0x037E, 0x037E, "a Greek question mark", "write ;", false},
-        {0xFF01, 0xFF5E, "a full-width character", "write its ASCII form", false},
-        {'\\', '\\', "a backslash", "delete it: a statement goes on over lines until its ;", true},
-        {0x0080, 0x10FFFF, "a character that is not ASCII", "only comments and strings may hold one", false},
-    };
-    const char *text = span.file->text + span.begin;
-    uint32_t code;
-    if (!source_decode(text, &code)) {
-        diag_help(parser_error(parser, span, "the byte 0x%02X is not UTF-8", (unsigned char)*text),
-                  "save the file as UTF-8");
-        return false;
+    Diagnostics *diagnostics = &parser->context->diagnostics;
+    if (span.file->text[span.begin] == '\\') {
+        diag_help(parser_error(parser, span, "this is a backslash (U+005C)"),
+                  "delete it: a statement goes on over lines until its ;");
+        return true;
     }
-    for (int i = 0; i < COUNT_OF(KNOWN); i++)
-        if (code >= KNOWN[i].first && code <= KNOWN[i].last) {
-            diag_help(parser_error(parser, span, "this is %s (U+%04X)", KNOWN[i].name, (unsigned)code), "%s",
-                      KNOWN[i].help);
-            return KNOWN[i].is_blank;
-        }
-    if (isprint((int)code))
-        parser_error(parser, span, "'%c' has no meaning here", *text);
-    else
-        parser_error(parser, span, "this is a control character (U+%04X)", (unsigned)code);
-    return false;
+    parser->stopped |= diagnostics->error_count >= LIMIT_DIAGNOSTICS;
+    return encoding_report_stray(diagnostics, span);
 }
 
 // A token that the grammar refused, what came before it, and what would have done.

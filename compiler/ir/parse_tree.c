@@ -3,6 +3,7 @@
 
 #include "ir/parse.h"
 #include "ir/print.h"
+#include "support/encoding.h"
 #include "tir.tab.h"
 
 #define YYSTYPE TIR_SYNTAX_STYPE
@@ -12,7 +13,7 @@
 bool ir_is_text(const SourceFile *file) {
     const char *at = file->text + strspn(file->text, " \t\r\n");
     while (strncmp(at, "//", 2) == 0) {
-        at += strcspn(at, "\n");
+        at += strcspn(at, "\r\n");
         at += strspn(at, " \t\r\n");
     }
     return strncmp(at, "tir ", 4) == 0;
@@ -105,8 +106,19 @@ bool tir_accept_version(TirReader *reader, const TirNode *word, const TirNode *n
     return version <= IR_TEXT_VERSION;
 }
 
+void tir_refuse_token(TirReader *reader, Span span, const char *found, int count,
+                      const char *const *expected) {
+    Text text = {.arena = reader->nodes};
+    for (int i = 0; i < count; i++)
+        text_format(&text, "%s%s", i == 0 ? "expected " : i < count - 1 ? ", " : " or ", expected[i]);
+    diag_error(&reader->context->diagnostics, span, "syntax",
+               count ? "%s, found %s" : "%s%s cannot come here", text_string(&text), found);
+}
+
 void tir_read_tree(TirReader *reader) {
     yyscan_t scanner = NULL;
+    if (!encoding_check(&reader->context->diagnostics, reader->file))
+        return;
     if (tir_syntax_lex_init_extra(reader, &scanner) != 0) {
         diag_error(&reader->context->diagnostics, (Span){0}, "limit", "out of memory");
         return;

@@ -70,6 +70,8 @@ TirNode *tir_node(TirReader *reader, TirNode node);
 TirNode *tir_append(TirReader *reader, TirNode *list, TirNode *item);
 TirNode *tir_negate(TirReader *reader, TirNode *number, Span span);
 bool tir_accept_version(TirReader *reader, const TirNode *word, const TirNode *number);
+void tir_refuse_token(TirReader *reader, Span span, const char *found, int count,
+                      const char *const *expected);
 // Sets the reader's tree, unless it reports an error.
 void tir_read_tree(TirReader *reader);
 
