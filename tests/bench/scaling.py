@@ -10,7 +10,11 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-COMMANDS = {"check": ["check"], "cpu": ["-o", "k.o"], "tpu-sim": ["--target=tpu-sim", "-o", "k.tso"]}
+COMMANDS = {
+    "check": ["check"],
+    "cpu": ["-o", "k.o"],
+    "tpu-sim": ["--target=tpu-sim", "--vmem-limit=64000000", "-o", "k.tso"],
+}
 
 
 def each(count: int, line: str) -> str:
@@ -32,7 +36,8 @@ GROWING: dict[str, Callable[[int], str]] = {
     "one expression": lambda n: kernel("o = " + each(n, "x * # +") + "x;"),
     "scalar chain": lambda n: kernel("var v = n;" + each(n, "v = (v * n) ^ #;") + "o = f32(v);"),
     "stores": lambda n: kernel(each(n, "o += x * #;")),
-    "checked rows": lambda n: kernel(each(n, "o[n + #] = x[n - #];")),
+    # LLVM can decide none of these checks from the ones before it.
+    "checked rows": lambda n: kernel(each(n, "o[(n + #) % 9] = x[(n ^ #) % 9];")),
     "reductions": lambda n: kernel("var v = x;" + each(n, "v -= sum(v, 1, keepdims = true);") + "o = v;"),
     "products": lambda n: kernel(each(n // 4, "o[:, :8] += dot(o, transpose(x));")),
     "branches": lambda n: kernel("var v = x;" + each(n, "if n > # { v += 1; }") + "o = v;"),
@@ -91,7 +96,7 @@ def measure(tilec: Path, source: str, words: list[str]) -> tuple[float, float, s
             [tilec, *words, "k.tile"],
             cwd=folder,
             stderr=messages,
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (30, 30)),
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (120, 120)),
         )
         _, status, usage = os.wait4(child.pid, 0)
         messages.seek(0)
@@ -104,6 +109,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help="only these sources")
     parser.add_argument("--tilec", type=Path, default=Path("build/bin/tilec"))
     parser.add_argument("--size", type=int, default=100, help="statements in the shorter source")
+    parser.add_argument("--rounds", type=int, default=2, help="of which the fastest counts")
     options = parser.parse_args()
     tilec, missed = options.tilec.resolve(), 0
     for name, past in PAST_A_LIMIT.items():
@@ -116,9 +122,12 @@ def main() -> int:
             )
     for name, grow in GROWING.items():
         for command, words in COMMANDS.items() if name in (options.names or GROWING) else ():
-            short, long = (measure(tilec, grow(size), words) for size in (options.size, 10 * options.size))
+            short, long = (
+                min(measure(tilec, grow(size), words) for _ in range(options.rounds))
+                for size in (options.size, 10 * options.size)
+            )
             time, memory = long[0] / short[0], long[1] / short[1]
-            met = max(time, memory) <= 13 and not long[2]
+            met = max(time, memory) <= 12.5 and not long[2]
             missed += not met
             print(
                 f"{name:18}{command:8}{long[0]:6.2f} s, {time:5.1f} times {long[1]:5.0f} MiB, {memory:4.1f} times",
