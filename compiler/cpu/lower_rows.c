@@ -77,6 +77,18 @@ static Value *stored_beside(const Group *group, const Value *ref) {
     return NULL;
 }
 
+// Whether a load that has to be inside the loop, for the sake of its mask, reads rows that a store to `ref`
+// in an earlier strip may have replaced.
+static bool is_read_across(const Group *group, const Value *ref) {
+    for (int i = 0; i < group->ops.count; i++) {
+        const Op *op = group->ops.items[i];
+        if (op->opcode == OP_LOAD && is_placed(group, op, PLACED_INSIDE) &&
+            storage_of(ir_operand(op, 0)) == storage_of(ref) && !same_ref(ir_operand(op, 0), ref))
+            return true;
+    }
+    return false;
+}
+
 // Adds the next op to the group, or leaves it ahead of the loop; false if it has to come after.
 static bool admit(Group *group, Op *op) {
     bool row_wise = is_row_wise(op, group->rows);
@@ -92,6 +104,8 @@ static bool admit(Group *group, Op *op) {
     }
     if (!row_wise)
         return !is_barrier(op);
+    if (op->opcode == OP_STORE && is_read_across(group, ir_operand(op, 0)))
+        return false;
     if (op->opcode == OP_STORE)
         VEC_PUSH(group->arena, &group->stored, ir_operand(op, 0));
     Placement placement = follows || op->opcode == OP_STORE ? PLACED_INSIDE : PLACED_BEFORE;

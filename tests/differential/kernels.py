@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 import launches
 import model
 import numpy as np
-from expressions import MOST_ELEMENTS, SIZES, Expression, Name
+from crowds import CrowdGenerator
+from expressions import MOST_ELEMENTS, SIZES, Expression, Name, apply
 from idioms import IdiomGenerator
 from launches import AXES, type_text
 from statements import Statement, StatementGenerator, fetch_block, run_all, text_of
 
+STYLES = [StatementGenerator] * 3 + [IdiomGenerator] * 2 + [CrowdGenerator] * 2
 TABLE = "table"  # a scalar operand that index maps may read
 
 
@@ -44,9 +46,9 @@ class Results:
 class Kernel:
     def __init__(self, seed):
         rng = np.random.default_rng(seed)
-        self.is_wide = rng.random() < 0.15
-        dtypes = ["bool", *model.INTEGERS, *model.FLOATS, *model.WIDE * self.is_wide]
-        self.generator = g = (IdiomGenerator if rng.random() < 0.35 else StatementGenerator)(rng, dtypes)
+        dtypes = ["bool", *model.INTEGERS, *model.FLOATS, *model.WIDE * (rng.random() < 0.15)]
+        self.generator = g = STYLES[rng.integers(len(STYLES))](rng, dtypes)
+        self.is_wide = any(dtype in model.WIDE for dtype in g.dtypes)
         self.blocks = {axis: g.block_size() for axis in AXES}
         if g.chance(0.04):  # a product or a sort this long is done in stretches
             self.blocks = {axis: min(size, 24) for axis, size in self.blocks.items()}
@@ -108,11 +110,24 @@ class Kernel:
         g.names = everything
         return statement
 
+    def observe(self, operand):
+        """Adds to an output what it can of every variable and scratch, so that none goes unchecked."""
+        g, target = self.generator, Expression(operand.name, lambda env: env[operand.name])
+        statements = []
+        for name in g.names if model.is_integer(operand.dtype) else []:
+            if name.kind in ("var", "ref") and name.dtype == operand.dtype and name.name != operand.name:
+                whole = Expression(name.name, lambda env, name=name.name: env[name])
+                if name.shape != operand.block:
+                    whole = apply(f"{name.dtype}(sum({{}}))", lambda x: x.sum(dtype=x.dtype), whole)
+                statements.append(g.assign(target, operand.dtype, "+", whole))
+        return Statement("...", lambda env: run_all(statements, env), [statements])
+
     def write_body(self):
         """Writes it again from the first statement whose result is not exactly known, until all are."""
         g = self.generator
         makers = [lambda: g.statement(0)] * (50 if g.chance(0.01) else 2 + g.below(6))  # long ones are cut up
-        makers += [lambda o=o: self.absorb(o) for o in self.operands[-3:-1]]
+        makers += [lambda o=o: self.absorb(o) for o in self.operands[-3:-1] if g.chance(0.7)]
+        makers += [lambda: self.observe(self.operands[-2])]
         self.body, scopes = [], []
         for attempt in itertools.count():
             for make in makers[len(self.body) :]:

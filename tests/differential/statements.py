@@ -47,6 +47,8 @@ def fetch_block(array, offsets, sizes, pad):
 
 
 class StatementGenerator(Generator):
+    deepest_nesting = 2
+
     def __init__(self, rng, dtypes):
         super().__init__(rng, dtypes)
         self.numbers, self.constants = itertools.count(), {}
@@ -109,7 +111,7 @@ class StatementGenerator(Generator):
     def statement_forms(self, nesting):
         forms = [self.declaration] * 4 + [self.store] * 6 + [self.assignment] * 2
         forms += [self.scatter, self.masked_store, self.copy, self.call, self.check]
-        return forms + [self.branch, self.loop, self.loop, self.pipeline] * (nesting < 2)
+        return forms + [self.branch, self.loop, self.loop, self.pipeline] * (nesting < self.deepest_nesting)
 
     def statement(self, nesting):
         forms = self.some_of(self.statement_forms(nesting))
@@ -125,12 +127,10 @@ class StatementGenerator(Generator):
         return statements
 
     def declaration(self, _):
-        name = Name(
-            self.fresh("t"),
-            self.common_dtype(),
-            self.shape(),
-            self.pick(["value", "value", "var", "ref"]),
-        )
+        kind = self.pick(["value", "value", "var", "ref"])
+        return self.declare(Name(self.fresh("t"), self.common_dtype(), self.shape(), kind))
+
+    def declare(self, name):
         value = self.value(name.dtype, name.shape)
         start = {
             "value": "let",
@@ -146,7 +146,10 @@ class StatementGenerator(Generator):
     def update(self, target, dtype, shape):
         operator = self.operator(dtype) if self.chance(0.4) else ""
         value = self.value(dtype, shape) if self.chance(0.9) else self.broadcastable(dtype, shape, 1)
+        return self.assign(target, dtype, operator, value)
 
+    @staticmethod
+    def assign(target, dtype, operator, value):
         def run(env):
             view, fresh = target.run(env), np.array(value.run(env))
             view[...] = model.binary(operator, dtype, view, fresh) if operator else fresh
@@ -227,7 +230,7 @@ class StatementGenerator(Generator):
         name = self.writable("ref")
         if not name.shape:
             return None
-        shape = (self.size(name.shape[1:]), *name.shape[1:])
+        shape = name.shape if self.chance(0.4) else (self.size(name.shape[1:]), *name.shape[1:])
         (text, mask, index), value = (
             self.window(name, shape),
             self.value(name.dtype, shape),
