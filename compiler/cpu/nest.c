@@ -166,8 +166,8 @@ void emit_store_nest(Emitter *e, const Store *store) {
     int across = recipe_lane_axis(&recipe, store->value);
     recipe.has_masks |= store->mask != NULL;
     recipe.widest = (int)greatest(recipe.widest, dtype_size(store->to.dtype));
-    if (!store->mask && store->extents.shape[across] > 1 && store->extents.shape[store->inner_axis] > 1 &&
-        !(recipe.vector_axes >> store->inner_axis & 1)) {
+    if (!store->mask && across != store->inner_axis && store->extents.shape[across] > 1 &&
+        store->extents.shape[store->inner_axis] > 1 && !(recipe.vector_axes >> store->inner_axis & 1)) {
         store_transposed(e, store, across);
         return;
     }
