@@ -45,5 +45,7 @@ class CrowdGenerator(StatementGenerator):
         return self.declare(Name(self.fresh("t"), "i32", self.shape(), "var"))
 
     def statement_forms(self, nesting):
-        forms = super().statement_forms(nesting) + [self.assignment] * 6 + [self.variable] * 4 * (nesting == 0)
+        forms = (
+            super().statement_forms(nesting) + [self.assignment] * 6 + [self.variable] * 4 * (nesting == 0)
+        )
         return forms + [self.branch, self.loop] * 2 * (nesting < self.deepest_nesting)

@@ -39,6 +39,7 @@ class Generator:
         self.rng, self.dtypes = rng, dtypes
         self.choices = random.Random(int(rng.integers(2**62)))  # quicker than NumPy for one number
         self.names, self.index_depth, self.grid_rank = [], 0, 0
+        self.repeating, self.written = self.pick([0, 0.15, 0.4]), {}
         self.leaving_out, self.is_left_out = self.pick([0, 0.3, 0.6]), {"declaration": False, "store": False}
 
     def pick(self, choices):
@@ -189,6 +190,18 @@ class Generator:
         return forms
 
     def typed(self, dtype, shape, depth):
+        """Now and then one that has been written before, which the compiler may share between its users."""
+        earlier = self.written.setdefault((dtype, shape, self.grid_rank), [])
+        if earlier and self.chance(self.repeating):
+            expression, names = self.pick(earlier[-4:])
+            if names <= {name.name for name in self.names}:
+                return expression
+        expression = self.new_expression(dtype, shape, depth)
+        if depth and len(expression.text) < 200:
+            earlier.append((expression, {name.name for name in self.names}))
+        return expression
+
+    def new_expression(self, dtype, shape, depth):
         forms = self.some_of(self.expression_forms(shape)) if depth > 0 else []
         for _ in range(3 if depth > 0 else 0):
             if (expression := self.pick(forms)(dtype, shape, depth - 1)) is not None:

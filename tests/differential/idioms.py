@@ -72,7 +72,9 @@ class IdiomGenerator(StatementGenerator):
 
     def expression_forms(self, shape):
         forms = [self.binary] * 4 + [self.unary, self.cast, self.where, self.reduction]
-        return forms + ([self.dot] * 5 + [self.normalized] * 4 + [self.along_axis]) * bool(shape)
+        return forms + (
+            [self.dot] * 5 + [self.normalized] * 4 + [self.along_axis, self.transpose, self.sliced]
+        ) * bool(shape)
 
     def statement_forms(self, nesting):
         forms = [self.declaration] * 4 + [self.store] * 6 + [self.assignment]

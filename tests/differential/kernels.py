@@ -50,6 +50,8 @@ class Kernel:
         self.generator = g = STYLES[rng.integers(len(STYLES))](rng, dtypes)
         self.is_wide = any(dtype in model.WIDE for dtype in g.dtypes)
         self.blocks = {axis: g.block_size() for axis in AXES}
+        if g.chance(0.15):  # every block then fits every other, either way round
+            self.blocks = dict.fromkeys(AXES, self.blocks["i"])
         if g.chance(0.04):  # a product or a sort this long is done in stretches
             self.blocks = {axis: min(size, 24) for axis, size in self.blocks.items()}
             self.blocks[g.pick("jkk")] = g.pick([300, 520, 1100])

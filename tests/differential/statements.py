@@ -81,7 +81,7 @@ class StatementGenerator(Generator):
         return tuple(shape)
 
     def value(self, dtype, shape):
-        return self.typed(dtype, shape, self.below(4))
+        return self.typed(dtype, shape, self.below(4 + self.chance(0.3)))
 
     def constant(self):
         """A const, which the compiler computes from literals and other consts. It comes before any operand."""
