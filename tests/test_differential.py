@@ -49,9 +49,7 @@ def test_generator_writes_every_builtin():
 def test_wrong_result_is_found_and_shrunk(links, request, tmp_path):
     """The stand-in for a faulty compiler starts every output at 1."""
     faulty, choose = tmp_path / "tilec", request.getfixturevalue("objects") if links else ways.usual
-    faulty.write_text(
-        f'#!/bin/sh\nsed -i "/if k == 0/s/(0)/(1)/g" "${1 if links else 2}"\nexec "{TILEC}" "$@"\n'
-    )
+    faulty.write_text(f'#!/bin/sh\nsed -i "s/)(0);/)(1);/" "${1 if links else 2}"\nexec "{TILEC}" "$@"\n')
     faulty.chmod(0o755)
     seed = next(seed for seed in range(20) if differential.check(faulty, tmp_path, seed, choose)[0])
     assert len((tmp_path / str(seed) / "k.tile").read_text()) < len(Kernel(seed).source())

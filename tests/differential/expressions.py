@@ -492,13 +492,16 @@ class Generator:
         return index and apply("({})[{}]", lambda x, at: x[at], self.typed(dtype, source, depth), index)
 
     def window(self, name, shape):
-        """A view whose first axis may reach past the ref: its text, a mask that guards it, and its rows."""
-        start = apply("({} - 2)", lambda at: at - 2, self.position(name.shape[0] + 2))
-        rows = apply(
-            f"(iota({list(shape)}, 0) + {{}})",
-            lambda at: np.indices(shape)[0] + at,
-            start,
-        )
+        """A view or a gather whose first axis may reach past the ref: its text, a mask that guards it, and its rows."""
+        if self.chance(0.35):
+            picked = apply("({} - 1)", lambda at: at - 1, self.position(name.shape[0] + 2, shape[:1]))
+            column, subscript = [shape[0], *[1] * len(shape[1:])], picked.text
+            template = f"broadcast(reshape({{}}, {column}), {list(shape)})"
+            rows = apply(template, lambda at: np.broadcast_to(at.reshape(column), shape), picked)
+        else:
+            start = apply("({} - 2)", lambda at: at - 2, self.position(name.shape[0] + 2))
+            subscript = f"ds({start.text}, {shape[0]})"
+            rows = apply(f"(iota({list(shape)}, 0) + {{}})", lambda at: np.indices(shape)[0] + at, start)
         template = f"({{0}} >= 0 && {{0}} < {name.shape[0]} && {{1}})"
         mask = apply(
             template,
@@ -513,7 +516,7 @@ class Generator:
                 *np.indices(shape)[1:],
             ),
         )
-        return f"{name.name}[ds({start.text}, {shape[0]})]", mask, index
+        return f"{name.name}[{subscript}]", mask, index
 
     def masked(self, dtype, shape, _):
         names = [n for n in self.names if n.kind in ("in", "ref") and n.shape and n.shape[1:] == shape[1:]]

@@ -30,6 +30,7 @@ class Operand:
     pad: int = 0
     squeezed: list = field(default_factory=list)  # axes that the block drops
     looked_up: str = ""  # a grid axis whose index goes through the table
+    reversed: str = ""  # a grid axis along which its blocks go backwards
     is_staged: bool = False  # a program passes a copy of it
 
     @property
@@ -59,6 +60,7 @@ class Kernel:
         self.extents = {
             a: size * self.steps[a] - g.below(size) * g.chance(0.6) for a, size in self.blocks.items()
         }
+        self.parallel = g.pick(["ij", "ij", "ij", "i", ""])
         self.has_dims = g.chance(0.6)
         self.launch = g.pick(launches.BATCHED) if g.chance(0.25) else launches.plain
         self.batch = 0 if self.launch is launches.plain else g.pick([1, 2, 2])
@@ -98,6 +100,7 @@ class Kernel:
             o.sizes = tuple(size + 2 * o.halo * (a in AXES) for a, size in zip(axes, sizes, strict=True))
             o.pad, o.is_staged = g.pick([0, 0, 0, 1]), g.chance(0.2)
             o.squeezed = [n for n, a in enumerate(axes) if a in AXES and o.sizes[n] == 1 and g.chance(0.6)]
+            o.reversed = g.pick(list(AXES)) if g.chance(0.1) else ""
             o.looked_up = g.pick(list(AXES)) if role == "in" and self.has_table else ""
         self.operands.append(o)
         g.names.append(Name(o.name, dtype, o.block, {"scalar": "value", "in": "in"}.get(role, "ref")))
@@ -146,20 +149,26 @@ class Kernel:
 
     def prologue(self):
         """Gives a value to each block that starts without one."""
-        fresh = [o for o in self.operands if o.role in ("out", "scratch")]
-
-        def stores(moves):
-            return " ".join(f"{o.name} = {o.dtype}(0);" for o in fresh if ("k" in o.axes) == moves)
-
+        sequential = [axis for axis in AXES if axis not in self.parallel]
+        starts = {o.name: ["k"] * ("k" not in o.axes) for o in self.operands if o.role == "out"}
+        starts[self.operands[-1].name] = sequential
+        lines = []
+        for name, axes in starts.items():
+            store = f"{name} = dtype({name})(0);"
+            lines.append(
+                f"if {' && '.join(f'{axis} == 0' for axis in axes)} {{ {store} }}" if axes else store
+            )
         return Statement(
-            f"if k == 0 {{ {stores(False)} }} {stores(True)}",
-            lambda env: [env[o.name].fill(0) for o in fresh if env["k"] == 0 or "k" in o.axes],
+            "\n".join(lines),
+            lambda env: [env[name].fill(0) for name, axes in starts.items() if not any(env[a] for a in axes)],
         )
 
     def block_spec(self, o):
         sizes, index = [], []
         for n, (axis, size) in enumerate(zip(o.axes, o.sizes, strict=True)):
             at = axis.replace("-", "0")
+            if axis == o.reversed:
+                at = f"({self.steps[axis] - 1} - {at})"
             if axis == o.looked_up:
                 at = f"({TABLE}[{at} % shape({TABLE})[0]] % {self.steps[axis]})"
             is_window = o.halo and axis in AXES
@@ -175,7 +184,10 @@ class Kernel:
         return type_text(o.dtype, o.block if o.role == "scratch" else shape)
 
     def grid(self):
-        axes = (f"{'parallel ' * (a != 'k')}{a}: cdiv({dim}, {self.blocks[a]})" for a, dim in AXES.items())
+        axes = (
+            f"{'parallel ' * (a in self.parallel)}{a}: cdiv({dim}, {self.blocks[a]})"
+            for a, dim in AXES.items()
+        )
         return f"@grid({', '.join(axes)})"
 
     def source(self):
@@ -189,13 +201,13 @@ class Kernel:
 
     def offsets(self, o, env):
         def index(axis):
-            at = int(env[axis])
+            at = self.steps[axis] - 1 - int(env[axis]) if axis == o.reversed else int(env[axis])
             return int(env[TABLE][at % len(env[TABLE])]) % self.steps[axis] if axis == o.looked_up else at
 
         return [index(axis) * self.blocks[axis] - o.halo if axis in AXES else 0 for axis in o.axes]
 
     def run_row(self, arrays, env):
-        """The steps that share their parallel indices."""
+        """The steps that share i and j."""
         held, prologue = {}, self.prologue()
         for k in range(self.steps["k"]):
             env["k"] = np.int32(k)
@@ -203,7 +215,7 @@ class Kernel:
             for o in self.operands:
                 if o.role == "scalar":
                     env[o.name] = arrays[o.name]
-                elif k == 0 or "k" in o.axes:
+                elif o.role != "scratch" and (k == 0 or "k" in o.axes):
                     held[o.name] = fetch_block(arrays[o.name], self.offsets(o, env), o.sizes, o.pad)
                     env[o.name] = held[o.name][0].reshape(o.block)
             prologue.run(env)
@@ -217,6 +229,8 @@ class Kernel:
 
     def results(self):
         whole, shared = {o.name: o.array.copy() for o in self.operands}, {"@printed": []}
+        scratch = self.operands[-1]
+        shared[scratch.name] = np.zeros(scratch.block, scratch.array.dtype)
         rows = itertools.product(range(self.batch or 1), range(self.steps["i"]), range(self.steps["j"]))
         with np.errstate(all="ignore"):
             run_all(self.constants, shared)

@@ -1,6 +1,6 @@
 """The ways to start one body. All but `plain` run it once for each element of a batch."""
 
-AXES = {"i": "M", "j": "N", "k": "K"}  # the first two are parallel
+AXES = {"i": "M", "j": "N", "k": "K"}
 
 
 def type_text(dtype, shape):
