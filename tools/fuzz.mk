@@ -4,12 +4,17 @@ FUZZ_SECONDS ?= 600
 FUZZ_KERNELS ?= 20000
 FUZZ_CC ?= $(call llvm,--bindir)/clang
 FUZZ := $(BUILD)/fuzz
-.PHONY: fuzz fuzzers fuzz-differential replayers
+.PHONY: fuzz fuzzers fuzz-differential fuzz-objects replayers
 
-fuzz: $(addprefix fuzz-,$(FUZZ_TARGETS)) fuzz-differential
+fuzz: $(addprefix fuzz-,$(FUZZ_TARGETS)) fuzz-differential $(if $(filter x86_64,$(shell uname -m)),fuzz-objects)
+
+DIFFERENTIAL = OPENBLAS_NUM_THREADS=1 $(PYTHON) tests/differential/differential.py --tilec=$(TILEC) --keep=$(FUZZ)/kernels
 
 fuzz-differential: all
-	$(PYTHON) tests/differential/differential.py --tilec=$(TILEC) --count=$(FUZZ_KERNELS) --keep=$(FUZZ)/kernels
+	$(DIFFERENTIAL) --count=$(FUZZ_KERNELS)
+
+fuzz-objects: all
+	$(DIFFERENTIAL) --objects --first=$(FUZZ_KERNELS) --count=$$(($(FUZZ_KERNELS) / 10))
 
 # A short chain of mutations, since most texts do not survive a long one.
 fuzz-%: fuzzers $(FUZZ)/corpus
