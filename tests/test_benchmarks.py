@@ -24,7 +24,5 @@ def test_row(name):
     entry, inputs = row.get("entry", name), compare.make_inputs(row)
     want = row["numpy"](*inputs)
     flags = [f"-D{key}={value}" for key, value in (TUNED.get(name, {}) | row.get("defines", {})).items()]
-    got = compare.bind_tilec(
-        [TILEC, BENCH / source, *flags, "--one-entry", "--entry", entry], entry, inputs, want
-    )()
+    got = compare.bind_tilec([TILEC, BENCH / source, *flags, "--one-entry", "--entry", entry], entry, inputs, want)()
     np.testing.assert_allclose(got, want, rtol=0, atol=1e-5 * np.abs(want).max() * (want.dtype.kind == "f"))

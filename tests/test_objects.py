@@ -70,9 +70,7 @@ def test_a_fault_needs_no_source(tmp_path):
     want = tilec("run", source, "--target=cpu", "at=4", "x=iota", status=3).stderr
     source.unlink()
     assert command(TILESIM, tmp_path / "k.tso", "at=4", "x=iota", status=3).stderr == want
-    assert (
-        command(TILESIM, "at=2", "--entry=k", "x=iota", tmp_path / "k.tso", "-O2").stdout.split()[-1] == "2"
-    )
+    assert command(TILESIM, "at=2", "--entry=k", "x=iota", tmp_path / "k.tso", "-O2").stdout.split()[-1] == "2"
 
 
 def test_tilesim_usage():
@@ -95,13 +93,7 @@ def test_tilesim_warnings(tmp_path):
 
 def test_dis():
     listing = tilec("dis", STORED).stdout
-    for text in (
-        "chip v5p",
-        "entry repeat",
-        "in        x: f32[M, 128]",
-        "2 x f32[8, 128] in vmem at 0x",
-        "dma.start",
-    ):
+    for text in ("chip v5p", "entry repeat", "in        x: f32[M, 128]", "2 x f32[8, 128] in vmem at 0x", "dma.start"):
         assert text in listing
     assert "version1.tile:8" in listing
 

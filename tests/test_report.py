@@ -22,11 +22,7 @@ MIB = 1 << 20
 
 def report(source, *words):
     is_text = isinstance(source, str)
-    return json.loads(
-        tilec(
-            "report", "--json", "-" if is_text else source, *words, input=source if is_text else None
-        ).stdout
-    )
+    return json.loads(tilec("report", "--json", "-" if is_text else source, *words, input=source if is_text else None).stdout)
 
 
 @pytest.mark.parametrize(
@@ -41,11 +37,7 @@ def test_published_timings(size, blocks, milliseconds):
 def test_counts():
     got = report(MATMUL, "--chip=v5e", "S=4096", *LARGE_BLOCKS)
     assert (got["steps"], got["flops"], got["bound"]) == (8 * 4 * 4, 2 * 4096**3, "mxu")
-    assert (got["hbm_read_bytes"], got["hbm_written_bytes"], got["hbm_bytes"]) == (
-        384 * MIB,
-        32 * MIB,
-        416 * MIB,
-    )
+    assert (got["hbm_read_bytes"], got["hbm_written_bytes"], got["hbm_bytes"]) == (384 * MIB, 32 * MIB, 416 * MIB)
     assert {b["name"]: b["bytes"] // MIB for b in got["buffers"]} == {"x": 2, "y": 4, "o": 2, "acc": 2}
     assert got["vmem_bytes"] == 10 * MIB
     assert got["lines"][0]["line"] == 8
@@ -82,9 +74,7 @@ def test_a_block_that_stays_is_not_fetched_again():
     assert (got["hbm_read_bytes"], got["hbm_written_bytes"]) == (4 * 4096, 3 * 4096)
 
 
-@pytest.mark.parametrize(
-    ("output", "cores"), [("f32[32, 128] @block([8, 128], [i, 0])", 2), ("f32[32, 128]", 1)]
-)
+@pytest.mark.parametrize(("output", "cores"), [("f32[32, 128] @block([8, 128], [i, 0])", 2), ("f32[32, 128]", 1)])
 def test_an_output_without_blocks_keeps_to_one_core(output, cores):
     assert report(f"@grid(parallel i: 4) kernel k(out o: {output}) {{ o[0] = 1; }}")["cores"] == cores
 
@@ -131,7 +121,5 @@ def test_a_double_buffer_overlaps_in_the_trace(tmp_path):
     copies = [span for span in spans if span[0].startswith("copy to")]
     arithmetic = [span for span in spans if span[0] == "erf"]
     assert (len(copies), len(arithmetic)) == (32, 16)
-    assert all(
-        any(start < until and since < end for _, since, until in copies) for _, start, end in arithmetic[1:-1]
-    )
+    assert all(any(start < until and since < end for _, since, until in copies) for _, start, end in arithmetic[1:-1])
     assert max(end for *_, end in spans) == pytest.approx(got["seconds"] * 1e6, rel=1e-3)

@@ -65,27 +65,9 @@ DOUBLE_BUFFER = ("double_buffer.tile", "x=ones", "N=5", "-DROWS=8")
 EXCHANGE = ("two_core_exchange.tile", "parts=ones", "ROUNDS=3")
 # Each wait, the fault without it, the statement that it points at, and the other one that it names.
 WAITS = [
-    (
-        DOUBLE_BUFFER,
-        "copy_wait(x[i], inbox[slot], arrived[slot]);",
-        "race",
-        "gelu(inbox[slot])",
-        "copy_start(x[0]",
-    ),
-    (
-        DOUBLE_BUFFER,
-        "copy_wait(outbox[slot], o[i - 2], left[slot]);",
-        "race",
-        "outbox[slot] =",
-        "copy_start(outbox",
-    ),
-    (
-        DOUBLE_BUFFER,
-        "copy_wait(outbox[i % 2], o[i], left[i % 2]);",
-        "semaphore-leak",
-        "copy_start(outbox",
-        None,
-    ),
+    (DOUBLE_BUFFER, "copy_wait(x[i], inbox[slot], arrived[slot]);", "race", "gelu(inbox[slot])", "copy_start(x[0]"),
+    (DOUBLE_BUFFER, "copy_wait(outbox[slot], o[i - 2], left[slot]);", "race", "outbox[slot] =", "copy_start(outbox"),
+    (DOUBLE_BUFFER, "copy_wait(outbox[i % 2], o[i], left[i % 2]);", "semaphore-leak", "copy_start(outbox", None),
     (EXCHANGE, "wait(posted);", "race", "copy(mailbox[other], theirs)", "copy(mine, mailbox[c])"),
     (EXCHANGE, "wait(taken);", "race", "copy(mine, mailbox[c])", "copy(mailbox[other], theirs)"),
 ]

@@ -4,7 +4,7 @@ Nearly every statement depends on the one before and overlaps its own source, wh
 fuse or reorder a load or a store.
 """
 
-from expressions import Name
+from leaves import Name
 from statements import StatementGenerator
 
 

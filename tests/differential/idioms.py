@@ -4,7 +4,7 @@ They reach what the CPU back end does for speed, which the general generator's o
 """
 
 import numpy as np
-from expressions import Expression, apply
+from leaves import Expression, apply
 from statements import StatementGenerator
 
 FAMILIES = [

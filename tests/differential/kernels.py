@@ -8,9 +8,9 @@ import launches
 import model
 import numpy as np
 from crowds import CrowdGenerator
-from expressions import MOST_ELEMENTS, SIZES, Expression, Name, apply
 from idioms import IdiomGenerator
 from launches import AXES, type_text
+from leaves import MOST_ELEMENTS, SIZES, Expression, Name, apply
 from statements import Statement, StatementGenerator, fetch_block, run_all, text_of
 
 STYLES = [StatementGenerator] * 3 + [IdiomGenerator] * 2 + [CrowdGenerator] * 2

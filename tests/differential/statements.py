@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 import model
 import numpy as np
-from expressions import SIZES, Expression, Generator, Name
+from expressions import Generator
 from launches import type_text
+from leaves import SIZES, Expression, Name
 
 
 @dataclass
