@@ -88,7 +88,7 @@ static bool compile_entry(Tables *tables, Map *schedules, const Func *func, Entr
     entry->grids = emitter.grids.items;
     entry->instruction_count = emitter.code.count;
     entry->instructions = emitter.code.items;
-    return !lowering.failed && allocate_buffers(&emitter, entry);
+    return !emitter.failed && allocate_buffers(&emitter, entry);
 }
 
 static void encode_guarded(Heap *heap, const Object *object, Text *out) {

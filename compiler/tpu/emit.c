@@ -56,7 +56,23 @@ static int32_t *keep_numbers(Arena *arena, int count, const int32_t *numbers) {
     return count ? arena_copy(arena, numbers, (size_t)count * sizeof *numbers) : NULL;
 }
 
+// The front end limits the elements of a value, but not the other axes of an empty one.
+static void check_tile(Emitter *emitter, const Window *window) {
+    if (emitter->failed || window_fits_tile(window, emitter->constants.items))
+        return;
+    emitter->failed = true;
+    diag_help(diag_error(&emitter->tables->context->diagnostics, emitter->span, "limit",
+                         "on tpu-sim a value has at most %d elements, with each empty axis counted as 1",
+                         OBJECT_MAX_TILE),
+              "shorten its other axes");
+}
+
 int emit_list(Emitter *emitter, Mnemonic mnemonic, int count, const int32_t *operands) {
+    for (int i = 0; i < count; i++) {
+        char kind = isa_operand_kind(mnemonic, i);
+        if (kind == 'w' || kind == 'W')
+            check_tile(emitter, &emitter->windows.items[operands[i]]);
+    }
     Instruction instruction = {mnemonic, emitter->position, count,
                                keep_numbers(emitter->arena, count, operands)};
     VEC_PUSH(emitter->arena, &emitter->code, instruction);

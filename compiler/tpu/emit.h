@@ -61,6 +61,7 @@ typedef struct Emitter {
     VEC(GridInfo) grids;
     VEC(Instruction) code;
     VEC(Loop) loops;
+    bool failed; // an error has been reported
 } Emitter;
 
 void emit_start(Emitter *emitter, Tables *tables);

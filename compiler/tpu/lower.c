@@ -202,8 +202,6 @@ static void lower_while(Lowering *lowering, const Op *op) {
 
 static void lower_call(Lowering *lowering, const Op *op) {
     Emitter *emitter = lowering->emitter;
-    if (lowering->failed)
-        return;
     int dim_count = op->as.callee->dims.count;
     Register *dims = ARENA_ARRAY(emitter->arena, Register, dim_count);
     Place *arguments = ARENA_ARRAY(emitter->arena, Place, op->operands.count - dim_count);

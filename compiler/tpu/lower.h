@@ -14,7 +14,6 @@ typedef struct Lowering {
     Map dims;                 // its dims' registers
     int grid_depth;
     bool in_mesh;
-    bool failed;
 } Lowering;
 
 typedef VEC(int) BufferList;

@@ -19,6 +19,15 @@ const char *parameter_role_name(IoRole role) {
     return NAMES[role];
 }
 
+bool window_fits_tile(const Window *window, const int64_t *constants) {
+    int64_t count = 1;
+    for (int axis = 0; axis < window->rank; axis++) {
+        int64_t extent = constants[~window->axes[axis].extent];
+        count = saturating_multiply(count, extent ? extent : 1);
+    }
+    return count <= OBJECT_MAX_TILE;
+}
+
 bool buffer_is_static(const Buffer *buffer) {
     for (int axis = 0; axis < buffer->rank; axis++)
         if (buffer->extents[axis] >= 0)

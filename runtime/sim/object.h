@@ -158,6 +158,10 @@ static inline int64_t entry_constant(const Entry *entry, Register constant) {
     return entry->constants[~constant];
 }
 
+// Whether a window of constant shape may be a value. An extent of 0 counts as 1, so that no part of the shape
+// is too large either.
+bool window_fits_tile(const Window *window, const int64_t *constants);
+
 bool buffer_is_static(const Buffer *buffer);
 // Of a buffer that is static.
 Layout buffer_layout(const Entry *entry, const Buffer *buffer);

@@ -172,13 +172,9 @@ static void check_window_use(const Validator *validator, char kind, int32_t inde
         require(validator, buffer && is_writable(entry, buffer), "writes what is read-only");
     if (kind != 'w' && kind != 'W')
         return;
-    int64_t count = 1; // as if no extent were 0, so that no part of the shape is too large either
-    for (int axis = 0; axis < window->rank; axis++) {
+    for (int axis = 0; axis < window->rank; axis++)
         require(validator, window->axes[axis].extent < 0, "needs a window of constant shape");
-        int64_t extent = entry_constant(entry, window->axes[axis].extent);
-        count = saturating_multiply(count, extent ? extent : 1);
-    }
-    require(validator, count <= OBJECT_MAX_TILE, "has a tile that is too large");
+    require(validator, window_fits_tile(window, entry->constants), "has a tile that is too large");
 }
 
 static void check_operand(const Validator *validator, char kind, int32_t operand) {
