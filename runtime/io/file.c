@@ -36,10 +36,16 @@ static ssize_t read_more(int descriptor, Reading *reading, size_t room) {
     return count;
 }
 
+// Room for all of a regular file, or else for twice what has come. One byte more lets a read find the end.
+static uint64_t next_room(uint64_t size, uint64_t file_size, uint64_t most) {
+    uint64_t wanted = size <= file_size ? file_size + 1 : 2 * size;
+    return smaller(wanted, most + 1);
+}
+
 static bool read_all(int descriptor, IoLength *length_of, uint64_t most, Reading *reading, IoError *error) {
     struct stat status;
     bool is_regular = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
-    uint64_t present = is_regular ? (uint64_t)status.st_size : 0, length = IO_UNKNOWN_LENGTH;
+    uint64_t file_size = is_regular ? (uint64_t)status.st_size : 0, length = IO_UNKNOWN_LENGTH;
     most = is_regular ? most : smaller(most, IO_LIMIT_INFLATED);
     for (uint64_t room = FIRST_BYTES; reading->size < length;) {
         ssize_t count = read_more(descriptor, reading, room);
@@ -47,11 +53,14 @@ static bool read_all(int descriptor, IoLength *length_of, uint64_t most, Reading
             return count == 0 || io_fail(error, "%s", strerror(errno));
         if (length_of && length == IO_UNKNOWN_LENGTH)
             length = length_of(reading->data, reading->size);
-        uint64_t coming = is_regular ? smaller(length, present) : length == IO_UNKNOWN_LENGTH ? 0 : length;
+        // What is known to be coming: a pipe has only its header to go by.
+        uint64_t coming = length == IO_UNKNOWN_LENGTH ? file_size : length;
+        if (is_regular)
+            coming = smaller(coming, file_size);
         error->is_limit = coming > most || reading->size > most;
         if (error->is_limit)
             return io_fail(error, "it is larger than %" PRIu64 " MiB", most >> 20);
-        room = smaller(reading->size <= present ? present + 1 : 2 * reading->size, smaller(length, most) + 1);
+        room = next_room(reading->size, file_size, smaller(length, most));
     }
     return true;
 }

@@ -11,7 +11,13 @@
 #define MAGIC "\x93NUMPY"
 #define NATIVE_ORDER (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? '>' : '<')
 
-enum { MAGIC_SIZE = 6, PREAMBLE_SIZE = 12, LONGEST_HEADER = 1 << 20, HEADER_ALIGNMENT = 64 };
+enum {
+    MAGIC_SIZE = 6,
+    LENGTH_OFFSET = 8,
+    PREAMBLE_SIZE = 12,
+    LONGEST_HEADER = 1 << 20,
+    HEADER_ALIGNMENT = 64
+};
 
 // ml_dtypes saves bfloat16 as two bytes of void.
 static const char *const CODES[] = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
@@ -114,10 +120,16 @@ static bool parse_header(Header *header) {
     return seen == 7 || malformed(header);
 }
 
-// The magic and the version are followed by this: 2 bytes in version 1, and 4 in the later ones.
+// The magic, the version, and the header's length: in 2 bytes in version 1, and in 4 in the later ones.
+static size_t preamble_size(const uint8_t preamble[PREAMBLE_SIZE]) {
+    return LENGTH_OFFSET + (preamble[MAGIC_SIZE] == 1 ? 2 : 4);
+}
+
 static size_t header_length(const uint8_t preamble[PREAMBLE_SIZE]) {
-    size_t low = preamble[8] | preamble[9] << 8;
-    return preamble[6] == 1 ? low : low | preamble[10] << 16 | (size_t)preamble[11] << 24;
+    size_t length = 0;
+    for (size_t i = preamble_size(preamble); i > LENGTH_OFFSET; i--)
+        length = length << 8 | preamble[i - 1];
+    return length;
 }
 
 static bool read_header(ByteReader *reader, Header *header) {
@@ -135,7 +147,7 @@ static bool read_header(ByteReader *reader, Header *header) {
         return false;
     if (start[6] < 1 || start[6] > 3)
         return io_fail(error, "it is in version %d of the .npy format; 1 to 3 can be read", start[6]);
-    if (!byte_reader_read(reader, start + 8, start[6] == 1 ? 2 : 4, error))
+    if (!byte_reader_read(reader, start + LENGTH_OFFSET, preamble_size(start) - LENGTH_OFFSET, error))
         return false;
     size_t length = header_length(start);
     char *text = length <= LONGEST_HEADER ? calloc(1, length + 1) : NULL;
@@ -226,7 +238,7 @@ uint64_t io_array_file_length(const void *start, size_t size) {
     size_t text_size = header_length(bytes);
     if (memcmp(start, MAGIC, MAGIC_SIZE) != 0 || text_size > LONGEST_HEADER)
         return 0;
-    if (size < MAGIC_SIZE + (bytes[6] == 1 ? 4 : 6) + text_size)
+    if (size < preamble_size(bytes) + text_size)
         return IO_UNKNOWN_LENGTH;
     HostArray array = {0};
     IoError error;
