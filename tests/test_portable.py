@@ -119,3 +119,29 @@ def test_aarch64_widens_a_lone_half(tmp_path):
     )
     link("aarch64-linux-gnu-gcc", tmp_path, tmp_path / "k.o", main=tmp_path / "main.c")
     assert command("qemu-aarch64", tmp_path / "main").stdout == "10 -0.5"
+
+
+@pytest.mark.parametrize("cpu", ["x86-64-v4", "neoverse-n1"])
+def test_sorting_networks_of_other_widths(cpu, tmp_path):
+    source = """kernel order(in x: f32[20, 300], out o: f32[4, 20, 300]) {
+        o[0] = sort(x, 0); o[1] = sort(x, 1); o[2] = f32(argsort(x, 0)); o[3] = f32(argsort(x, 1));
+    }"""
+    (tmp_path / "order.c").write_text(
+        '#include "k.h"\n#include <stdio.h>\nfloat x[6000], o[24000];\n'
+        'int main(int count, char **paths) { FILE *in = fopen(paths[1], "r"), *out = fopen(paths[2], "w");\n'
+        "return !fread(x, sizeof x, 1, in) || order(x, o) || !fwrite(o, sizeof o, 1, out); }"
+    )
+    compiler, emulator = "cc", ["qemu-x86_64", "-cpu", "Haswell"]
+    flags = ["-", f"--cpu={cpu}", "--header", tmp_path / "k.h"]
+    if cpu == "neoverse-n1":
+        compiler, emulator = "aarch64-linux-gnu-gcc", ["qemu-aarch64"]
+        tilec(*flags, "--triple=aarch64-linux-gnu", "-o", tmp_path / "k.o", input=source)
+    else:
+        text = tilec(*flags, "--emit=llvm", input=source).stdout
+        command(*spelt_out.llc_command(text, cpu, tmp_path / "k.o"))
+    link(compiler, tmp_path, tmp_path / "k.o", main=tmp_path / "order.c")
+    x = np.round(np.random.default_rng(0).standard_normal((20, 300), np.float32) * 8)  # with both zeros
+    x.tofile(tmp_path / "in")
+    command(*emulator, tmp_path / "main", tmp_path / "in", tmp_path / "out")
+    wanted = [order(x, axis, "stable") for order in (np.sort, np.argsort) for axis in (0, 1)]
+    assert (tmp_path / "out").read_bytes() == np.array(wanted, np.float32).tobytes()

@@ -36,7 +36,7 @@ static double cycles_of(const Emitter *e, const Region *region) {
         if (op->opcode == OP_DOT)
             cycles += vectors * (double)ir_result(op)->type->shape[type->rank - 1] / 2;
         else if (op->opcode == OP_SORT || op->opcode == OP_ARGSORT)
-            cycles += vectors * 256;
+            cycles += vectors * 32;
         else if (written_ref(op) || op_is_heavy(op) || op->opcode == OP_LOAD)
             cycles += vectors + 1;
         else if (op_cost(op))

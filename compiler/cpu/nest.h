@@ -27,6 +27,8 @@ void emit_reduction(Emitter *e, const Op *op, const Memory *to);
 
 // scan.c
 void emit_cumsum(Emitter *e, const Op *op, const Memory *to);
+
+// sort.c: sort and argsort.
 void emit_sort(Emitter *e, const Op *op, const Memory *to);
 
 // dot.c: `store` has the dot's epilogue.

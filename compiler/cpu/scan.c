@@ -1,6 +1,5 @@
-// The heavy ops that keep their shape: cumsum, sort and argsort.
+// `cumsum`, along the lanes of a vector or across them.
 #include "cpu/arithmetic.h"
-#include "cpu/calls.h"
 #include "cpu/frame.h"
 #include "cpu/nest.h"
 
@@ -60,23 +59,5 @@ void emit_cumsum(Emitter *e, const Op *op, const Memory *to) {
         scan_along_lanes(e, operand, to, point, axis);
     else
         scan_across_lanes(e, operand, to, point, axis, inner);
-    nest_end(e, &nest);
-}
-
-// The operand is always in memory.
-void emit_sort(Emitter *e, const Op *op, const Memory *to) {
-    const Value *operand = ir_operand(op, 0);
-    int axis = op->as.axis;
-    Extents extents = emit_extents(e, operand);
-    Memory from;
-    memory_of_tile(e, operand, &from);
-    Code work = frame_allocate_temporary(e, extents.shape[axis] * TILE_SORT_WORK_BYTES);
-    Point point = {0};
-    Nest nest = nest_begin(e, &extents, ~(1U << axis), &point);
-    code_call_named(e, "tile_rt_sort", NULL,
-                    CODE_LIST(code_i64(e, from.dtype), code_i64(e, extents.shape[axis]),
-                              memory_address(e, &from, &point), from.strides[axis],
-                              memory_address(e, to, &point), to->strides[axis],
-                              code_i64(e, op->opcode == OP_ARGSORT), work));
     nest_end(e, &nest);
 }

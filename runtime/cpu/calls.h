@@ -103,6 +103,10 @@ void tile_rt_move_window(TileWindow *window, int64_t crosses);
 enum { TILE_SORT_WORK_BYTES = 32 };
 void tile_rt_sort(int64_t dtype, int64_t count, const void *values, int64_t stride, void *result,
                   int64_t result_stride, int64_t wants_indices, void *work);
+// `result` is `values` sorted, floats both, with any zero for a zero and any NaN for a NaN. Puts in their
+// own.
+void tile_rt_restore_ties(int64_t dtype, int64_t count, const void *values, int64_t stride, void *result,
+                          int64_t result_stride);
 
 // For whoever links generated code into a running process.
 // clang-format off
@@ -110,7 +114,7 @@ void tile_rt_sort(int64_t dtype, int64_t count, const void *values, int64_t stri
     X(tile_rt_check_arrays) X(tile_rt_fault) X(tile_rt_print) X(tile_rt_acquire) X(tile_rt_release) \
     X(tile_rt_features) X(tile_rt_is_too_large_to_cache) X(tile_rt_parallel) X(tile_rt_next) \
     X(tile_rt_mesh) X(tile_rt_signal) X(tile_rt_wait) X(tile_rt_barrier) X(tile_rt_poll) \
-    X(tile_rt_finish) X(tile_rt_move_window) X(tile_rt_sort)
+    X(tile_rt_finish) X(tile_rt_move_window) X(tile_rt_sort) X(tile_rt_restore_ties)
 // clang-format on
 
 #endif

@@ -1,4 +1,4 @@
-// `sort` and `argsort` along one line: a stable sort of keys that order as unsigned integers.
+// The parts of `sort` and `argsort` that generated code leaves to the runtime, for one line at a time.
 #include "cpu/calls.h"
 
 #include <string.h>
@@ -13,22 +13,25 @@ typedef struct Item {
 _Static_assert(2 * sizeof(Item) == TILE_SORT_WORK_BYTES, "the work holds two arrays of items");
 
 static uint64_t load_bits(const char *element, int size) {
-    uint64_t bits = 0;
-    for (int byte = 0; byte < size; byte++)
-        bits |= (uint64_t)(uint8_t)element[byte] << 8 * byte;
-    return bits;
+    union {
+        uint16_t of_2;
+        uint32_t of_4;
+        uint64_t of_8;
+    } bits;
+    switch (size) {
+    case 1: return (uint8_t)*element;
+    case 2: memcpy(&bits, element, 2); return bits.of_2;
+    case 4: memcpy(&bits, element, 4); return bits.of_4;
+    default: memcpy(&bits, element, 8); return bits.of_8;
+    }
 }
 
-// The two zeros are equal, and every NaN is last.
+// Keys order as unsigned integers. The two zeros are equal, and every NaN is last.
 static uint64_t key_of(Dtype dtype, int size, uint64_t bits) {
-    static const uint64_t INFINITIES[DTYPE_COUNT] = {[DTYPE_F16] = 0x7C00,
-                                                     [DTYPE_BF16] = 0x7F80,
-                                                     [DTYPE_F32] = 0x7F800000,
-                                                     [DTYPE_F64] = UINT64_C(0x7FF) << 52};
     uint64_t sign = UINT64_C(1) << (8 * size - 1), magnitude = bits & (sign - 1);
     if (!dtype_is_float(dtype))
         return dtype_is_signed(dtype) ? bits ^ sign : bits;
-    if (magnitude > INFINITIES[dtype])
+    if (magnitude > (uint64_t)dtype_infinity_bits(dtype))
         return sign | (sign - 1);
     return bits & sign ? sign - magnitude : sign + magnitude;
 }
@@ -83,4 +86,34 @@ void tile_rt_sort(int64_t dtype, int64_t count, const void *values, int64_t stri
         else
             memcpy((char *)result + i * result_stride * size,
                    (const char *)values + items[i].index * stride * size, (size_t)size);
+}
+
+// How many elements of a sorted line have a key below `key`.
+static int64_t count_below(Dtype dtype, int64_t count, const char *line, int64_t step, uint64_t key) {
+    int size = dtype_size(dtype);
+    int64_t low = 0;
+    for (int64_t high = count; low < high;) {
+        int64_t middle = (low + high) / 2;
+        if (key_of(dtype, size, load_bits(line + middle * step, size)) < key)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+void tile_rt_restore_ties(int64_t dtype, int64_t count, const void *values, int64_t stride, void *result,
+                          int64_t result_stride) {
+    int size = dtype_size((Dtype)dtype);
+    uint64_t sign = UINT64_C(1) << (8 * size - 1), infinity = (uint64_t)dtype_infinity_bits((Dtype)dtype);
+    int64_t step = result_stride * size;
+    int64_t next_zero = count_below((Dtype)dtype, count, result, step, sign);
+    int64_t next_nan = count_below((Dtype)dtype, count, result, step, sign + infinity + 1);
+    for (int64_t i = 0; i < count; i++) {
+        const char *element = (const char *)values + i * stride * size;
+        uint64_t magnitude = load_bits(element, size) & (sign - 1);
+        int64_t *next = magnitude == 0 ? &next_zero : magnitude > infinity ? &next_nan : NULL;
+        if (next)
+            memcpy((char *)result + (*next)++ * step, element, (size_t)size);
+    }
 }

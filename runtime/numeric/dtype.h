@@ -52,6 +52,16 @@ static inline bool dtype_is_float(Dtype dtype) {
     return dtype >= DTYPE_F16 && dtype <= DTYPE_F64;
 }
 
+// Of a float type. Every magnitude above it is a NaN.
+static inline int64_t dtype_infinity_bits(Dtype dtype) {
+    switch (dtype) {
+    case DTYPE_F16: return 0x7C00;
+    case DTYPE_BF16: return 0x7F80;
+    case DTYPE_F32: return 0x7F800000;
+    default: return INT64_C(0x7FF) << 52;
+    }
+}
+
 static inline bool dtype_is_semaphore(Dtype dtype) {
     return dtype >= DTYPE_SEM;
 }

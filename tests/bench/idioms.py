@@ -81,4 +81,9 @@ ROWS = {
         lambda t, x, _: t.nn.functional.max_pool2d(x[None], 2)[0],
     ),
     "unit_vectors": row("unit_vectors", [(1 << 20, 3)], lambda x: x / (x * x).sum(1, keepdims=True) ** 0.5),
+    "sort": row("row_sort", [(1024, 1000)], np.sort, lambda t, x: t.sort(x).values, lambda j, x: j.numpy.sort(x), WIDTH=1000),
+    "argsort": row(
+        "row_argsort", lambda rng: [rng.permuted(np.arange(1024000, dtype=np.float32)).reshape(1024, 1000)],
+        lambda x: np.argsort(x).astype(np.int32), lambda t, x: t.argsort(x), lambda j, x: j.numpy.argsort(x), WIDTH=1000,
+    ),
 }  # fmt: skip
