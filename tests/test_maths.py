@@ -56,7 +56,9 @@ def arguments(dtype, count):
         rng.uniform(-reach, reach, count // 4).astype(real)
         for reach in (1.5, 12, 110 if dtype == "f32" else 750)
     ]
-    return np.concatenate([real(SPECIALS), spread, *common, real(np.arange(count // 16) * np.pi / 2)])
+    quarter_turns = np.arange(count // 16) * np.pi / 2
+    # Just past 1 / 2 a sine is under 1 / 2, and an error in its argument counts twice.
+    return np.concatenate([real(SPECIALS), spread, *common, real(quarter_turns), real(quarter_turns + 0.52)])
 
 
 def computed(expressions, dtype, machine, x, y=None):

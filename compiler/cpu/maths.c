@@ -1,7 +1,7 @@
 // The maths builtins as inline vector code: an exact range reduction, a polynomial, a rescaling.
 // The f32 tables are minimax fits (tools/fit-maths.py); everything else is a Taylor series. None of it
 // depends on a fused multiply-add for its accuracy.
-// libm is called for the f64 sin, cos, erf, pow and mod, and for f32 lanes too large to reduce here.
+// libm is called for the f64 erf, pow and mod, and for lanes too large to reduce here.
 #include "cpu/arithmetic.h"
 #include "cpu/frame.h"
 
@@ -217,19 +217,29 @@ static Code or_from_libm(Emitter *e, Code fast, Code hard, const char *name, int
     return frame_read(e, result);
 }
 
-// Of f32, reduced by quarter turns in f64.
+// x less n quarter turns, for n under 2^20. Each part of pi / 2 but the last has 33 bits, so its product is
+// exact.
+static Code minus_quarter_turns(Emitter *e, Code x, Code n, bool is_single) {
+    x = scale_onto(e, n, -0x1.921fb544p0, x);
+    if (is_single)
+        return code_cast(e, LLVMFPTrunc, scale_onto(e, n, -0x1.0b4611a626331p-34, x), e->f32);
+    x = scale_onto(e, n, -0x1.3198a2ep-69, scale_onto(e, n, -0x1.0b4611a6p-34, x));
+    return scale_onto(e, n, -0x1.b839a252049c1p-104, x);
+}
+
+// The reduction is in f64 for both types.
 static Code sine(Emitter *e, Code x, bool is_cosine) {
-    Code wide = code_cast(e, LLVMFPExt, x, e->f64);
+    bool is_single = format_of(e, x).is_single;
+    Code wide = is_single ? code_cast(e, LLVMFPExt, x, e->f64) : x;
     Rounded n = round_scaled(e, wide, M_2_PI, is_cosine);
-    wide = scale_onto(e, n.real, -0x1.0b4611a626331p-34, scale_onto(e, n.real, -0x1.921fb544p0, wide));
-    Code r = code_cast(e, LLVMFPTrunc, wide, e->f32), z = code_fmul(e, r, r);
-    Code odd = code_fmul(e, r, factorial_series(e, z, 1, 2, -1, 1, 5)),
-         even = factorial_series(e, z, 0, 2, -1, 1, 6);
-    Code quarter = code_resize(e, n.bits, e->i32, false);
+    Code r = minus_quarter_turns(e, wide, n.real, is_single), z = code_fmul(e, r, r);
+    Code odd = code_fmul(e, r, factorial_series(e, z, 1, 2, -1, 1, is_single ? 5 : 9)),
+         even = factorial_series(e, z, 0, 2, -1, 1, is_single ? 6 : 9);
+    Code quarter = code_resize(e, n.bits, is_single ? e->i32 : e->i64, false);
     Code value =
         code_select(e, code_compare_with(e, LLVMIntEQ, code_and_integer(e, quarter, 1), 0), odd, even);
-    value = code_from_bits(
-        e, code_xor(e, code_bits(e, value), code_shift_left(e, code_and_integer(e, quarter, 2), 30)));
+    Code sign = code_shift_left(e, code_and_integer(e, quarter, 2), is_single ? 30 : 62);
+    value = code_from_bits(e, code_xor(e, code_bits(e, value), sign));
     return or_from_libm(e, value, code_fcompare_with(e, LLVMRealOGT, magnitude_of(e, x), 1e6),
                         is_cosine ? "cos" : "sin", CODE_LIST(x));
 }
@@ -255,9 +265,9 @@ Code emit_maths(Emitter *e, Elementwise operation, Code x) {
         return hyperbolic_tangent(e, x);
     if (operation == ELEMENTWISE_SIGMOID)
         return sigmoid(e, x);
-    if (!format_of(e, x).is_single)
-        return call_libm(e, elementwise_info(operation)->spelling, CODE_LIST(x));
-    return operation == ELEMENTWISE_ERF ? error_function(e, x) : sine(e, x, operation == ELEMENTWISE_COS);
+    if (operation == ELEMENTWISE_ERF)
+        return format_of(e, x).is_single ? error_function(e, x) : call_libm(e, "erf", CODE_LIST(x));
+    return sine(e, x, operation == ELEMENTWISE_COS);
 }
 
 static Code is_whole(Emitter *e, Code x) {
