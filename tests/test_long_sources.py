@@ -1,12 +1,13 @@
 """Sources so long or so wide that the CPU back end treats them differently, to keep LLVM's time linear."""
 
+import sys
+
 import numpy as np
 import pytest
-from harness import command, compile_c, run, tilec
+from harness import ROOT, command, compile_c, run, tilec
 
-
-def each(count, line):
-    return "".join(line.replace("#", str(i)) + "\n" for i in range(count))
+sys.path.insert(0, str(ROOT / "tests" / "bench"))
+from scaling import each
 
 
 def test_every_one_of_many_operands_is_checked(tmp_path):

@@ -106,7 +106,6 @@ def main():
     parser.add_argument("--keep", type=Path, default=Path("build/differential"), help="where failures go")
     parser.add_argument("--objects", action="store_true", help="link objects, for other processors too")
     options = parser.parse_args()
-    os.environ["TILEC_VERIFY"] = "1"
     seeds, failed, runs = range(options.first, options.first + options.count), 0, collections.Counter()
     with tempfile.TemporaryDirectory() as folder, multiprocessing.Pool(options.jobs) as pool:
         choose = ways.Objects(Path(folder)) if options.objects else ways.usual

@@ -2,6 +2,7 @@
 
 import platform
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import numpy as np
 import spelt_out
 from launches import AXES
 
-ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+from harness import CPU_RUNTIME, ROOT
 
 
 def output_of(*words):
@@ -95,8 +97,7 @@ class Objects:
 
     def __init__(self, folder):
         self.folder = folder
-        sources = [Path(__file__).with_name("caller.c"), *ROOT.glob("runtime/cpu/*.c")]
-        sources += [ROOT / "runtime/numeric/dtype.c", ROOT / "runtime/io/print.c"]
+        sources = [Path(__file__).with_name("caller.c"), *CPU_RUNTIME]
         flags = [
             "-O1",
             "-D_GNU_SOURCE",
