@@ -119,3 +119,13 @@ def test_utf_16_is_named(tmp_path):
     """Windows PowerShell's `>` saves a dump so."""
     (tmp_path / "k.tir").write_text(kernel("store %o, %v"), encoding="utf-16")
     assert "this file is UTF-16" in tilec("check", tmp_path / "k.tir", status=1).stderr
+
+
+def test_a_kernels_scratch_has_no_views_outside_its_grid():
+    text = """tir 1
+entry kernel k(scratch %t: &i32[3] @vmem) {
+    %v: &i32[2] @vmem = view %t[0:2]
+    grid [] (scratch %t: &i32[3] @vmem = %t) {}
+}"""
+    error = tilec("check", "-", "--target=tpu-sim", "-O0", input=text, status=1).stderr
+    assert ":3:" in error and "through its binding" in error

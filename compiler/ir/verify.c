@@ -126,7 +126,9 @@ static void verify_place(Verifier *verifier, const Op *op, Zone zone) {
         REQUIRE(verifier, !ir_writes_operand(op, i) || role_is_written(role), "not write a read-only ref");
         bool is_unbound =
             verifier->func->kind == FUNC_KERNEL && ir_view_root(ref)->region == verifier->func->body;
-        bool binds = zone == ZONE_PROLOGUE && (opcode == OP_GRID || opcode == OP_VIEW);
+        // A kernel's scratch has no storage outside its grid, so there is nothing to take a view of.
+        bool binds =
+            zone == ZONE_PROLOGUE && (opcode == OP_GRID || (opcode == OP_VIEW && role != ROLE_SCRATCH));
         REQUIRE(verifier,
                 !is_unbound || binds || role == ROLE_SCALAR || (role == ROLE_CONST && zone != ZONE_BODY),
                 "reach a kernel's operand through its binding");
