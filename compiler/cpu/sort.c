@@ -198,7 +198,7 @@ static void sort_by_network(Sorter *sorter, const Type *type) {
     int across = others ? 31 - __builtin_clz(others) : -1;
     // The way that fills more lanes, or else the one whose loads are contiguous.
     int of_lines = others ? round_up_to_power_of_two(least(type->shape[across], native)) : 0;
-    int of_one = (int)least(1 << __builtin_ctz(length) / 2, native);
+    int of_one = (int)least(1 << (__builtin_ctz(length) / 2), native); // no more lanes than rows
     bool takes_all_lanes = of_one > of_lines || (of_one == of_lines && axis > across);
     int width = takes_all_lanes ? of_one : of_lines;
     int64_t rows = takes_all_lanes ? length / width : length;
