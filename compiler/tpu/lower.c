@@ -34,9 +34,15 @@ static Register lower_size(Lowering *lowering, const Size *size) {
     return emit_arithmetic(emitter, ISA_SUB, ZERO, negated);
 }
 
+// A caller's constant dims can make an extent impossible, in code that may never run. It then stays a
+// run-time one, since an object may not have such a constant.
 Register lower_extent(Lowering *lowering, const Type *type, int axis) {
-    return type->shape[axis] == EXTENT_DYNAMIC ? lower_size(lowering, type->sizes[axis])
-                                               : emit_constant(lowering->emitter, type->shape[axis]);
+    Emitter *emitter = lowering->emitter;
+    if (type->shape[axis] != EXTENT_DYNAMIC)
+        return emit_constant(emitter, type->shape[axis]);
+    Register extent = lower_size(lowering, type->sizes[axis]);
+    int64_t known = extent < 0 ? emitter->constants.items[~extent] : 0;
+    return known < 0 || known > LIMIT_EXTENT ? emit_variable(emitter, extent) : extent;
 }
 
 Memory lower_memory(const Type *ref) {
@@ -335,6 +341,14 @@ static Place prefetch(Lowering *lowering, const Value *ref, const Place *source,
     return place;
 }
 
+// The caller has checked that its run-time extents are the callee's fixed ones, which tiles need.
+static Place as_declared(Emitter *emitter, Place place, const Type *type) {
+    for (int axis = 0; axis < type->rank; axis++)
+        if (type->shape[axis] != EXTENT_DYNAMIC)
+            place.axes[axis].extent = emit_constant(emitter, type->shape[axis]);
+    return place;
+}
+
 void lower_inlined(Lowering *lowering, const Func *func, const Register *dims, const Place *arguments) {
     Emitter *emitter = lowering->emitter;
     if (!map_get(lowering->schedules, func))
@@ -356,11 +370,11 @@ void lower_inlined(Lowering *lowering, const Func *func, const Register *dims, c
             lower_scratch(lowering, argument, func->operands.items[i].pinned, &scratch);
             continue;
         }
-        const Place *given = arguments++;
+        Place given = as_declared(emitter, *arguments++, argument->type);
         bool moves =
-            role == ROLE_SCALAR && argument->type->is_ref && place_memory(emitter, given) != MEMORY_SMEM;
+            role == ROLE_SCALAR && argument->type->is_ref && place_memory(emitter, &given) != MEMORY_SMEM;
         lower_define(lowering, argument,
-                     moves ? prefetch(lowering, argument, given, &transfer, &staged) : *given);
+                     moves ? prefetch(lowering, argument, &given, &transfer, &staged) : given);
     }
     transfer_finish(lowering, &transfer);
     lower_region(lowering, func->body, NULL);
