@@ -34,7 +34,9 @@ def check(name, lines, flags):
     bits = f"u{8 * int(TYPES[name][1])}"
     operands = body = ""
     for i, (shape, axis) in enumerate(lines):
-        operands += f"in x{i}: {bits}{list(shape)}, out v{i}: {bits}{list(shape)}, out at{i}: i32{list(shape)},"
+        operands += (
+            f"in x{i}: {bits}{list(shape)}, out v{i}: {bits}{list(shape)}, out at{i}: i32{list(shape)},"
+        )
         body += f"v{i} = bitcast(sort(bitcast(x{i}, {name}), {axis}), {bits});"
         body += f"at{i} = argsort(bitcast(x{i}, {name}), {axis});"
     results = run(f"kernel k({operands}) {{ {body} }}", *flags, **inputs)

@@ -177,8 +177,8 @@ class Kernel:
         pad = str(bool(o.pad)).lower() if o.dtype == "bool" else o.pad
         return f"@block([{', '.join(sizes)}], [{', '.join(index)}], pad = {pad})"
 
-    def array_type(self, o, batched=False):
-        shape = [AXES.get(axis, size) for axis, size in zip(o.axes, o.sizes, strict=True)]
+    def array_type(self, o, extents=AXES, batched=False):
+        shape = [extents.get(axis, size) for axis, size in zip(o.axes, o.sizes, strict=True)]
         if batched and o.batch_axis is not None:
             shape.insert(o.batch_axis, self.batch)
         return type_text(o.dtype, o.block if o.role == "scratch" else shape)

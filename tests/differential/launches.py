@@ -28,8 +28,8 @@ def passed(kernel):
     return [o for o in kernel.operands if o.role != "scratch"]
 
 
-def whole_arrays(kernel):
-    return listed(f"{o.role} {o.name}: {kernel.array_type(o, batched=True)}" for o in passed(kernel))
+def whole_arrays(kernel, extents=AXES):
+    return listed(f"{o.role} {o.name}: {kernel.array_type(o, extents, batched=True)}" for o in passed(kernel))
 
 
 def element(o):
@@ -37,16 +37,28 @@ def element(o):
     return o.name if o.batch_axis is None else f"{o.name}[{':, ' * o.batch_axis}b]"
 
 
-def program(kernel, body):
+def calling_program(kernel, name, extents, space=""):
     """Calls the kernel on views, which may be strided, or on copies of them."""
     staged = [o for o in passed(kernel) if o.is_staged]
-    lines = [f"scratch {o.name}_copy: {kernel.array_type(o)};" for o in staged]
+    lines = [f"scratch {o.name}_copy: {kernel.array_type(o, extents)}{space};" for o in staged]
     lines += [f"copy({element(o)}, {o.name}_copy);" for o in staged if o.role != "out"]
     arguments = (f"{o.name}_copy" if o.is_staged else element(o) for o in passed(kernel))
     lines.append(f"generated({', '.join(arguments)});")
     lines += [f"copy({o.name}_copy, {element(o)});" for o in staged if o.role != "in"]
     loop = f"for b in 0..{kernel.batch} {{\n    " + "\n    ".join(lines) + "\n}"
-    return plain(kernel, body) + f"program batched{whole_arrays(kernel)} {{\n{loop}\n}}\n"
+    return f"program {name}{whole_arrays(kernel, extents)} {{\n{loop}\n}}\n"
+
+
+def program(kernel, body):
+    return plain(kernel, body) + calling_program(kernel, "batched", AXES)
+
+
+def relayed(kernel, body):
+    """Through a program whose extents are fixed if the kernel's are dims, and the other way round."""
+    extents = kernel.extents if kernel.has_dims else {axis: f"R{dim}" for axis, dim in AXES.items()}
+    relay = "dim RM, RN, RK;\n" + calling_program(kernel, "relay", extents, " @vmem")
+    call = f"relay({', '.join(o.name for o in passed(kernel))});"
+    return plain(kernel, body) + relay + f"program batched{whole_arrays(kernel)} {{ {call} }}\n"
 
 
 def over_views(kernel, keyword, body):
@@ -78,4 +90,4 @@ def mesh(kernel, body):
     return f"@mesh(b: {kernel.batch})\nkernel batched{whole_arrays(kernel)} {{\n{ring}{work}barrier();\n}}\n"
 
 
-BATCHED = [vmap, vmap, program, program, inline, mesh]
+BATCHED = [vmap, vmap, program, relayed, inline, mesh]
