@@ -66,7 +66,17 @@ static Code round_to_odd(Emitter *e, Code x) {
         e, code_or(e, bits, code_resize(e, code_fcompare(e, LLVMRealONE, back, x), e->i32, false)));
 }
 
+// The same for the step to f64: a long integer's last 11 bits become one that says whether any was set.
+static Code fit_to_f64(Emitter *e, Code x) {
+    Code is_long =
+        code_compare_with(e, LLVMIntUGE, code_add_integer(e, x, INT64_C(1) << 52), INT64_C(1) << 53);
+    Code marked = code_or(e, x, code_add_integer(e, code_and_integer(e, x, 0x7FF), 0x7FF));
+    return code_select(e, is_long, code_and_integer(e, marked, ~0x7FF), x);
+}
+
 static Code to_half(Emitter *e, Code code, Dtype from, Dtype to) {
+    if (to == DTYPE_BF16 && (from == DTYPE_I64 || from == DTYPE_U64))
+        code = fit_to_f64(e, code);
     bool needs_f64 =
         from == DTYPE_F64 || (to == DTYPE_BF16 && dtype_is_integer(from) && dtype_size(from) >= 4);
     Code single = needs_f64 ? round_to_odd(e, emit_convert(e, code, from, DTYPE_F64))

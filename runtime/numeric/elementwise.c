@@ -306,6 +306,17 @@ static void apply_through_f32(Elementwise op, Dtype from, Dtype to, size_t count
     }
 }
 
+// An f64 that rounds to 16 bits as the element itself would. A long integer's last 11 bits, which an f64 may
+// not hold, are replaced by a bit that says whether any was set.
+static Scalar before_rounding(Dtype dtype, Scalar element) {
+    if (dtype == DTYPE_F64)
+        return element;
+    uint64_t bits = (uint64_t)element.i;
+    if (bits + (UINT64_C(1) << 52) >= UINT64_C(1) << 53)
+        bits = (bits | ((bits & 0x7FF) + 0x7FF)) & ~UINT64_C(0x7FF);
+    return (Scalar){.f = dtype == DTYPE_U64 ? (double)bits : (double)(int64_t)bits};
+}
+
 void elementwise_apply(Elementwise op, Dtype from, Dtype to, size_t count, const void *const operands[],
                        void *result) {
     if (count == 0)
@@ -314,9 +325,9 @@ void elementwise_apply(Elementwise op, Dtype from, Dtype to, size_t count, const
         memmove(result, operands[0], count * (size_t)dtype_size(from));
     else if (op == ELEMENTWISE_SELECT)
         select_elements((size_t)dtype_size(from), count, operands, result);
-    else if (from == DTYPE_F64 && is_half(to))
+    else if (is_half(to) && dtype_size(from) >= 4 && from != DTYPE_F32)
         for (size_t i = 0; i < count; i++) // by way of f32 it would round twice
-            dtype_store(to, result, i, dtype_load(from, operands[0], i));
+            dtype_store(to, result, i, before_rounding(from, dtype_load(from, operands[0], i)));
     else if (is_half(from) || is_half(to))
         apply_through_f32(op, from, to, count, operands, result);
     else
