@@ -325,7 +325,8 @@ void elementwise_apply(Elementwise op, Dtype from, Dtype to, size_t count, const
         memmove(result, operands[0], count * (size_t)dtype_size(from));
     else if (op == ELEMENTWISE_SELECT)
         select_elements((size_t)dtype_size(from), count, operands, result);
-    else if (is_half(to) && dtype_size(from) >= 4 && from != DTYPE_F32)
+    else if (from == DTYPE_F64 ? is_half(to)
+                               : to == DTYPE_BF16 && dtype_is_integer(from) && dtype_size(from) >= 4)
         for (size_t i = 0; i < count; i++) // by way of f32 it would round twice
             dtype_store(to, result, i, before_rounding(from, dtype_load(from, operands[0], i)));
     else if (is_half(from) || is_half(to))
