@@ -98,12 +98,13 @@ static void unroll(Lower *lower, const Node *node, Term first, Term end, int64_t
         return;
     }
     int failures = lower->unit->failures;
+    scope_open(lower);
+    Symbol *index = scope_declare(lower, node->name, SYMBOL_FIXED, TERM_FAILED);
     for (int64_t pass = 0; pass < (int64_t)passes && lower->unit->failures == failures; pass++) {
-        scope_open(lower);
-        scope_declare(lower, node->name, SYMBOL_FIXED, term_weak_integer(lower, from + pass * step));
+        index->term = term_weak_integer(lower, from + pass * step);
         lower_statement(lower, node->body);
-        scope_close(lower);
     }
+    scope_close(lower);
 }
 
 static Value *loop_bound(Lower *lower, Term bound) {
