@@ -8,4 +8,4 @@ $(BUILD)/peers/bin/python:
 	$(BUILD)/peers/bin/pip install --quiet numpy jax torch || { rm -rf $(BUILD)/peers; exit 1; }
 
 bench: all $(BENCH_PYTHON)
-	$(BENCH_PYTHON) tests/bench/report.py --tilec $(TILEC) --chart $(BUILD)/performance.svg $(B)
+	$(BENCH_PYTHON) bench/report.py --tilec $(TILEC) --chart $(BUILD)/performance.svg $(B)

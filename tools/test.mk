@@ -6,10 +6,10 @@ PYTEST = TILEC_BUILD='$(abspath $(BUILD))' TILEC_INSTRUMENT='$(INSTRUMENT)' TILE
     $(PYTHON) -m pytest -q -n 2 --dist=loadgroup
 # Less the headers that tilec writes when a sample is built.
 C_FILES := $(filter-out samples/c/dense.h samples/cuda/matmul.h $(addprefix samples/llama/,kernels.h narrow.h wide.h), \
-    $(call find,compiler runtime samples tests,%.c %.h))
+    $(call find,bench compiler runtime samples tests,%.c %.h))
 # Less the released files, and the cases whose spelling is what they test.
 TILE_FILES := $(filter-out tests/stored/% tests/cases/conformance/errors/% tests/cases/language/numbers.tile, \
-    $(call find,runtime samples std tests,%.tile))
+    $(call find,bench runtime samples std tests,%.tile))
 TYPED_PYTHON := $(wildcard runtime/python/tilec tools/*.py)
 TIDIED := $(patsubst %,$(BUILD)/tidy/%.ok,$(call find,compiler runtime,%.c))
 
@@ -25,7 +25,7 @@ coverage:
 	$(PYTHON) tools/sum-coverage.py $(BUILD)/coverage 90
 
 golden: all
-	TILEC_REFRESH=1 $(PYTEST) tests/test_golden.py
+	TILEC_REFRESH=1 $(PYTEST) tests/compiler/test_golden.py
 
 lint: $(TIDIED) $(TILEC)
 	$(QUIET)$(TILEC) fmt --check $(TILE_FILES)

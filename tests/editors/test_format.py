@@ -7,7 +7,7 @@ import re
 import pytest
 from harness import ROOT, SAMPLES, tilec
 
-FOLDERS = ["samples", "std", "tests", "runtime"]
+FOLDERS = ["bench", "samples", "std", "tests", "runtime"]
 SOURCES = [path for folder in FOLDERS for path in sorted((ROOT / folder).rglob("*.tile"))]
 PARSING = [path for path in SOURCES if not re.search(r"^//! error syntax", path.read_text(), re.M)]
 PIECE = re.compile(r'//[^\n]*\n?|/\*.*?\*/|"(?:\\.|[^"\\])*"|[ \n]+|[(\[{,;]|[^ \n(\[{,;"/]+|/=?', re.S)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-import test_arrays
+from command import test_arrays
 from harness import ROOT, TILEC
 
 TSO_HEADER_BYTES = 24
@@ -35,5 +35,5 @@ def write_seeds(folder, sources):
 
 
 if __name__ == "__main__":
-    folders = [ROOT / name for name in ("samples", "std", "tests")]
+    folders = [ROOT / name for name in ("bench", "samples", "std", "tests")]
     write_seeds(Path(sys.argv[1]), sorted(path for folder in folders for path in folder.rglob("*.tile")))

@@ -182,7 +182,7 @@ def compiling(options: argparse.Namespace) -> None:
             times.append(time.perf_counter() - start)
         return f"{min(times):.2f}"
 
-    samples = HERE.parent.parent / "samples"
+    samples = HERE.parent / "samples"
     lines = [[str(path.relative_to(samples)), seconds(path)] for path in sorted(samples.rglob("*.tile"))]
     table(["sample", "seconds"], lines)
 

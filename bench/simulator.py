@@ -100,7 +100,7 @@ def median_seconds(product: Product, want: np.ndarray, repeats: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parents[2] / "build")
+    parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parents[1] / "build")
     parser.add_argument("--size", type=int, default=1024, help=f"a multiple of {BLOCK}")
     options = parser.parse_args()
     x, y = np.random.default_rng(0).standard_normal((2, options.size, options.size), np.float32)

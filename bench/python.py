@@ -1,6 +1,6 @@
 """Times the Python package: imported kernels beside the samples and Pallas's interpreter, and a call's cost.
 
-Usage: build/venv/bin/python tests/bench/python.py [--no-interpreter | --calls]
+Usage: build/venv/bin/python bench/python.py [--no-interpreter | --calls]
 """
 
 import functools
@@ -13,7 +13,7 @@ import timeit
 from pathlib import Path
 from unittest import mock
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "runtime" / "python"))
 
 import jax  # noqa: E402

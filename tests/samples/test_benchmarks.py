@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from harness import INSTRUMENTED, ROOT, TILEC
 
-BENCH = ROOT / "tests" / "bench"
+BENCH = ROOT / "bench"
 sys.path.insert(0, str(BENCH))
 import compare  # noqa: E402
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from harness import ROOT, command, compile_c, run, tilec
 
-sys.path.insert(0, str(ROOT / "tests" / "bench"))
+sys.path.insert(0, str(ROOT / "bench"))
 from scaling import each
 
 
