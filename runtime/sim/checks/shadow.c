@@ -147,9 +147,10 @@ static void open_race(Touch *touch) {
               is_writing(touch) ? "write to" : "read of");
 }
 
-static _Noreturn void raise_race(Touch *touch, const Access *other) {
+// A block that parallel steps share has the code that it has on every target.
+static _Noreturn void raise_race(Touch *touch, const Access *other, bool shares_block) {
     Machine *machine = touch->machine;
-    fault_close(machine, touch->access->position, "race", touch->core->step);
+    fault_close(machine, touch->access->position, shares_block ? "parallel" : "race", touch->core->step);
     fault_say(machine, "\nnote: the other access is at ");
     fault_say_position(machine, other->position);
     if (other->core_index >= 0 && other->core != touch->core->id)
@@ -168,7 +169,7 @@ static _Noreturn void raise_race(Touch *touch, const Access *other) {
                            "other copy on its semaphore");
     else
         fault_say(machine, "\nhelp: order the two with barrier(), or with signal and wait");
-    fault_raise(machine, TILE_ERROR_RACE);
+    fault_raise(machine, shares_block ? TILE_ERROR_PARALLEL : TILE_ERROR_RACE);
 }
 
 static void check_against(Touch *touch, Access *other, bool other_writes, int64_t offset) {
@@ -186,7 +187,7 @@ static void check_against(Touch *touch, Access *other, bool other_writes, int64_
     fault_say_element(touch->machine, touch->view->instance, offset);
     fault_say(touch->machine, " races with a %s%s", other->is_copy ? "copy's " : "",
               other_writes ? "write" : "read");
-    raise_race(touch, other);
+    raise_race(touch, other, false);
 }
 
 // Whether an earlier read makes this one not worth remembering.
@@ -299,7 +300,7 @@ Touch touch_begin(Machine *machine, Core *core, const WindowView *view, TouchKin
         open_race(&touch);
         fault_say(machine, "'%s' races with another step, which has used %s of the same block",
                   view->instance->buffer->name, rival->element);
-        raise_race(&touch, rival->access);
+        raise_race(&touch, rival->access, true);
     }
     return touch;
 }
