@@ -5,11 +5,14 @@ import argparse
 import collections
 import contextlib
 import io
+import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+# XLA hands large reductions on the CPU to YNNPACK, whose max and min drop NaNs. The other flag saves time.
+os.environ["XLA_FLAGS"] = "--xla_cpu_experimental_ynn_fusion_type= --xla_backend_optimization_level=0"
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import exporting
 from differential import compare

@@ -1,5 +1,6 @@
 """--emit=pallas: JAX lowers what it writes, and Pallas's TPU interpreter gives NumPy's results."""
 
+import re
 import shlex
 
 import exporting
@@ -32,12 +33,6 @@ def test_case(name):
         check_results(case, scope, exporting.run(command, inputs, fixes_dims=True))
 
 
-@pytest.mark.parametrize("path", sorted(SAMPLES.glob("*.tile")), ids=lambda path: path.stem)
-def test_every_sample_exports_with_its_dims_open(path):
-    assert tilec("check", "--target=tpu-sim", path).stderr == ""
-    compile(tilec(path, "--emit=pallas").stdout, path.name, "exec")
-
-
 def test_one_export_serves_every_size_and_checks_its_operands():
     matmul = exported((SAMPLES / "matmul.tile").read_text(), "--chip=7x")["matmul"]
     x, y = np.arange(3 * 130, dtype=np.float32).reshape(3, 130) % 5, np.ones((130, 7), np.float32)
@@ -46,6 +41,12 @@ def test_one_export_serves_every_size_and_checks_its_operands():
     assert "tpu_custom_call" in exporting.lower(matmul, large, large, chip="7x")
     with pytest.raises(ValueError, match=r"'y' must be float32\(130, 7\), not float32\(129, 7\)"):
         matmul(x, y[1:])
+
+
+def test_statements_stay_whole():
+    assert "acc_ref[...] += jnp.dot(x_ref[...], y_ref[...]," in tilec(SAMPLES / "matmul.tile", "--emit=pallas").stdout
+    attention = tilec(SAMPLES / "flash_attention.tile", "-DCAUSAL=true", "--emit=pallas").stdout
+    assert not re.search(r"\bt(_\d+)? = ", attention)
 
 
 def test_a_reshape_across_axes_of_one():

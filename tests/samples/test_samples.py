@@ -5,9 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from harness import C_FLAGS, SAMPLES, TARGETS, TILEC, command, run
-
-on_both = pytest.mark.parametrize("target", [f"--target={target}" for target in TARGETS])
+from harness import C_FLAGS, SAMPLES, TILEC, command
 
 
 def normal(*shape, seed=0):
@@ -19,31 +17,36 @@ def softmax(x):
     return e / e.sum(-1, keepdims=True)
 
 
-@on_both
-def test_add(target):
+def test_add(run_sample):
     x, y = normal(70, 600), normal(70, 600, seed=1)
-    np.testing.assert_array_equal(run(SAMPLES / "add.tile", target, x=x, y=y)["o"], x + y)
+    np.testing.assert_array_equal(run_sample("add.tile", x=x, y=y)["o"], x + y)
 
 
-@on_both
-def test_matmul(target):
+def test_matmul(run_sample):
     x, y = normal(130, 200), normal(200, 150)
-    np.testing.assert_allclose(run(SAMPLES / "matmul.tile", target, x=x, y=y)["o"], x @ y, atol=1e-3)
+    np.testing.assert_allclose(run_sample("matmul.tile", x=x, y=y)["o"], x @ y, atol=1e-3)
 
 
-@on_both
-def test_softmax(target):
+def test_softmax(run_sample):
     x = normal(11, 300)
-    np.testing.assert_allclose(run(SAMPLES / "softmax.tile", target, x=x)["o"], softmax(x), rtol=1e-4)
+    np.testing.assert_allclose(run_sample("softmax.tile", x=x)["o"], softmax(x), rtol=1e-4)
 
 
-@on_both
 @pytest.mark.parametrize("causal", ["false", "true"])
-def test_flash_attention(target, causal):
+def test_flash_attention(run_sample, causal):
     q, k, v = (normal(2, 200, 64, seed=seed) for seed in range(3))
     scores = np.where(np.tri(200, dtype=bool) | (causal == "false"), q @ k.swapaxes(1, 2) / 8, -np.inf)
-    got = run(SAMPLES / "flash_attention.tile", target, f"-DCAUSAL={causal}", q=q, k=k, v=v)["o"]
+    got = run_sample("flash_attention.tile", f"-DCAUSAL={causal}", q=q, k=k, v=v)["o"]
     np.testing.assert_allclose(got, softmax(scores) @ v, atol=1e-4)
+
+
+def test_a_layer_and_its_gradients(run_sample):
+    x, w, dy = normal(20, 130), normal(130, 9) / 16, normal(20, 9)
+    y = run_sample("training/layer.tile", "--entry=forward", x=x, w=w)["y"]
+    np.testing.assert_allclose(y, np.tanh(x @ w), atol=1e-4)
+    got = run_sample("training/layer.tile", "--entry=backward", x=x, w=w, y=y, dy=dy)
+    np.testing.assert_allclose(got["dx"], dy * (1 - y * y) @ w.T, atol=1e-4)
+    np.testing.assert_allclose(got["dw"], x.T @ (dy * (1 - y * y)), atol=1e-4)
 
 
 def test_c_program_links_no_llvm_and_follows_its_imports(tmp_path):

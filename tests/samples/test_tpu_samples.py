@@ -4,60 +4,55 @@ import re
 
 import numpy as np
 import pytest
-from harness import SAMPLES, TARGETS, run, tilec
-
-on_both = pytest.mark.parametrize("target", [f"--target={target}" for target in TARGETS])
+from harness import SAMPLES, tilec
 
 
 def normal(*shape):
     return np.random.default_rng(shape).standard_normal(shape, np.float32)
 
 
-@on_both
 @pytest.mark.parametrize("chunks", [0, 1, 5])
-def test_double_buffer(target, chunks):
+def test_double_buffer(run_sample, chunks):
+    if chunks == 0 and run_sample.__name__ == "exported":
+        pytest.skip("Pallas's TPU interpreter takes no empty array")
     x = normal(chunks, 16, 256)
     # The integral of the normal density, by the midpoint rule.
     t = x[..., None] * (np.arange(400) + 0.5) / 400
     want = x * (0.5 + x * np.exp(-t * t / 2).mean(-1) / np.sqrt(2 * np.pi))
-    got = run(SAMPLES / "double_buffer.tile", target, "-Werror", "-DROWS=16", "-DCOLUMNS=256", x=x)["o"]
+    got = run_sample("double_buffer.tile", "-DROWS=16", "-DCOLUMNS=256", x=x)["o"]
     np.testing.assert_allclose(got, want, atol=1e-4)
 
 
-@on_both
-def test_block_sparse_matmul(target):
+def test_block_sparse_matmul(run_sample):
     row, column = np.int32([0, 0, 2, 3, 3]), np.int32([0, 2, 1, 0, 1])
     blocks, y = normal(5, 128, 128), normal(384, 200)
     dense = np.zeros((4, 128, 3, 128), np.float32)
     dense[row, :, column] = blocks
-    operands = {"row": row, "column": column, "blocks": blocks, "y": y, "o": "zeros", "M": 512}
-    got = run(SAMPLES / "block_sparse_matmul.tile", target, "-Werror", **operands)["o"]
+    operands = {"row": row, "column": column, "blocks": blocks, "y": y, "o": np.zeros((512, 200), np.float32)}
+    got = run_sample("block_sparse_matmul.tile", **operands)["o"]
     np.testing.assert_allclose(got, dense.reshape(512, 384) @ y, atol=1e-3)
 
 
-@on_both
-def test_paged_attention(target):
+def test_paged_attention(run_sample):
     lengths, table = np.int32([300, 1, 128]), np.int32([[4, 0, 2], [1, -1, -1], [3, 99, 99]])
     q, keys, values = normal(3, 8, 128), normal(5, 128, 128), normal(6, 128, 128)[1:]
     operands = {"lengths": lengths, "table": table, "q": q, "keys": keys, "values": values}
-    got = run(SAMPLES / "paged_attention.tile", target, "-Werror", **operands)["o"]
+    got = run_sample("paged_attention.tile", **operands)["o"]
     for b, length in enumerate(lengths):
         k, v = (cache[table[b, : -(-length // 128)]].reshape(-1, 128)[:length] for cache in (keys, values))
         weights = np.exp(q[b] @ k.T / np.sqrt(128))
         np.testing.assert_allclose(got[b], weights / weights.sum(1, keepdims=True) @ v, atol=1e-4)
 
 
-@on_both
-def test_two_core_exchange(target):
+def test_two_core_exchange(run_sample):
     parts = normal(2, 5, 8, 128)
-    got = run(SAMPLES / "two_core_exchange.tile", target, "-Werror", parts=parts)["sums"]
+    got = run_sample("two_core_exchange.tile", parts=parts)["sums"]
     np.testing.assert_array_equal(got, [parts.sum(0)] * 2)
 
 
-@on_both
-def test_mlp(target):
+def test_mlp(run_sample):
     x, w1, b1, w2, b2 = normal(130, 150), normal(150, 300), normal(300), normal(300, 7), normal(7)
-    got = run(SAMPLES / "mlp.tile", target, "-Werror", x=x, w1=w1, b1=b1, w2=w2, b2=b2)["y"]
+    got = run_sample("mlp.tile", x=x, w1=w1, b1=b1, w2=w2, b2=b2)["y"]
     np.testing.assert_allclose(got, np.maximum(x @ w1 + b1, 0) @ w2 + b2, atol=5e-3)
 
 

@@ -223,12 +223,13 @@ static const char *product(PyPrinter *p, const Op *op) {
     Precision stated = p->launch->as.grid->tpu.precision;
     bool is_exact = ir_operand(op, 0)->type->dtype == DTYPE_F32 &&
                     (stated ? stated == PRECISION_F32 : !p->options->mxu_bf16);
-    const char *options =
-        py_format(p, "%spreferred_element_type=%s", is_exact ? "precision=\"highest\", " : "",
-                  py_dtype(ir_result(op)->type->dtype));
+    Dtype result = ir_result(op)->type->dtype;
+    const char *options = is_exact ? ", precision=\"highest\"" : "";
+    if (ir_operand(op, 0)->type->dtype != result)
+        options = py_format(p, "%s, preferred_element_type=%s", options, py_dtype(result));
     if (ir_result(op)->type->rank == 2)
-        return py_format(p, "jnp.dot(%s, %s, %s)", left, right, options);
-    return py_format(p, "lax.dot_general(%s, %s, (((2,), (1,)), ((0,), (0,))), %s)", left, right, options);
+        return py_format(p, "jnp.dot(%s, %s%s)", left, right, options);
+    return py_format(p, "lax.dot_general(%s, %s, (((2,), (1,)), ((0,), (0,)))%s)", left, right, options);
 }
 
 static bool has_tile(const Op *op, bool is_empty) {

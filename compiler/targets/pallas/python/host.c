@@ -56,19 +56,12 @@ void host_assign(PyPrinter *p, Values refs, Texts forms, const char *call) {
             host_write(p, refs.items[i], py_substitute(p, forms.items[i], names.items[i]));
 }
 
-static bool is_inside(const Value *value, const Op *outer) {
-    const Op *op = value->op ? value->op : value->region->parent;
-    while (op && op != outer)
-        op = op->parent->parent;
-    return op;
-}
-
 static void find_written(PyPrinter *p, const Op *outer, const Op *op, Map *seen, Texts *state) {
     for (int i = 0; i < op->operands.count; i++) {
         Value *root = ir_writes_operand(op, i) ? ir_view_root(ir_operand(op, i)) : NULL;
         bool is_pattern = root && op->opcode == OP_GRID &&
                           op->as.grid->bindings.items[i - op->as.grid->axis_count].role == ROLE_SCRATCH;
-        if (!root || is_pattern || is_inside(root, outer) || map_get(seen, root))
+        if (!root || is_pattern || ir_is_inside(root, outer) || map_get(seen, root))
             continue;
         map_put(p->arena, seen, root, root);
         host_write(p, root, host_read(p, root));

@@ -22,19 +22,12 @@ typedef struct PallasCall {
     bool has_print;
 } PallasCall;
 
-static bool is_defined_in(const Value *value, const Op *grid) {
-    const Op *op = value->op ? value->op : value->region->parent;
-    while (op && op != grid)
-        op = op->parent->parent;
-    return op;
-}
-
 static void find_captured(PyPrinter *p, PallasCall *call, const Region *region, Map *seen) {
     IR_FOR_EACH_OP (op, region) {
         call->has_print |= op->opcode == OP_PRINT;
         for (int i = 0; i < op->operands.count; i++) {
             Value *value = ir_operand(op, i);
-            if (map_get(seen, value) || is_defined_in(value, call->op) || ir_defined_by(value, OP_CONSTANT) ||
+            if (map_get(seen, value) || ir_is_inside(value, call->op) || ir_defined_by(value, OP_CONSTANT) ||
                 (!value->type->is_ref && py_value(p, value).is_static))
                 continue;
             map_put(p->arena, seen, value, value);
@@ -398,8 +391,8 @@ void py_pipeline(PyPrinter *p, const Op *grid) {
     for (int axis = 0; axis < settings->axis_count; axis++) {
         Scalar size;
         if (!ir_constant(ir_operand(grid, axis), &size) || size.i == 0)
-            text_format(&has_steps, "%s(%s > 0)", has_steps.length ? " & " : "",
-                        py_value(p, ir_operand(grid, axis)).text);
+            text_format(&has_steps, settings->axis_count == 1 ? "%s%s > 0" : "%s(%s > 0)",
+                        has_steps.length ? " & " : "", py_value(p, ir_operand(grid, axis)).text);
     }
     if (has_steps.length)
         py_line(p, "@pl.when(%s)\ndef _():", text_string(&has_steps));

@@ -1,6 +1,5 @@
 // The BlockSpec of each binding, and what is done to its array outside the kernel so that the spec means what
-// the
-// @block does: padding it, and for a block that breaks the 8 x 128 rule, laying it out block by block.
+// the @block does: padding it, and for a block that breaks the 8 x 128 rule, laying it out block by block.
 #include "targets/pallas/python/printer.h"
 
 typedef enum BlockForm { FORM_BLOCKED, FORM_WINDOWS, FORM_RESHAPED } BlockForm;

@@ -4,10 +4,20 @@
 
 enum { LONGEST_INLINED = 96, DEEPEST = 90 }; // Python allows 100 levels of indentation
 
+// Such as `j * 128`, which the source wrote out each time, and which is clearer than a made-up name for it.
+static bool is_scaled_index(const Op *op) {
+    if (op->opcode != OP_ELEMENTWISE || op->as.elementwise.operation != ELEMENTWISE_MUL ||
+        ir_result(op)->name)
+        return false;
+    const Value *index = ir_operand(op, 0);
+    return !index->op && index->region->parent && index->region->parent->opcode == OP_GRID &&
+           ir_defined_by(ir_operand(op, 1), OP_CONSTANT);
+}
+
 // These have no statement, however often they are used.
 static bool is_always_inlined(const Op *op) {
     return op->opcode == OP_CONSTANT || op->opcode == OP_BROADCAST || op_has(op, TRAIT_VIEW) ||
-           (op->opcode == OP_SIZE && op->as.size->kind == SIZE_DIM);
+           is_scaled_index(op) || (op->opcode == OP_SIZE && op->as.size->kind == SIZE_DIM);
 }
 
 // Whether the op's Python has an operand's text more than once, or in a function of its own.
