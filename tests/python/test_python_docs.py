@@ -3,7 +3,7 @@
 import re
 import runpy
 
-from harness import ROOT
+from harness import ROOT, SAMPLES, tilec
 
 
 def run_examples(page, folder):
@@ -21,3 +21,9 @@ def test_calling(tmp_path, monkeypatch):
 def test_importing(tmp_path):
     text, names = run_examples("pallas.md", tmp_path)
     assert names["source"].endswith(re.search(r"```tile\n(.*?)```", text, re.DOTALL)[1])
+
+
+def test_exporting(tmp_path, monkeypatch):
+    tilec(SAMPLES / "matmul.tile", "--chip=v6e", "-o", tmp_path / "matmul.py")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert run_examples("export.md", tmp_path)[1]["o"][-1, -1] == 300
