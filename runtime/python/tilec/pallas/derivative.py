@@ -70,6 +70,8 @@ class Derivatives:
 
     def differentiable(self, function: Callable[..., list[Any]], leaves: Sequence[Any]) -> list[Any]:
         """Applies a function that computes the imported one, such that JAX can take its gradient."""
+        if not self._imported.result_types:
+            return function(*leaves)
 
         def forward(*inputs: Any) -> Any:
             passes = self._passes(

@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import arrays, library
 from ..errors import TileWarning
-from . import jax_internals
+from . import jax_internals, tracing
 from .compiled import Compiled
 from .importer import import_function
 from .verdict import refusal
@@ -91,7 +91,7 @@ class Jitted:
         )
         is_concrete = not any(isinstance(value, jax_internals.Tracer) for value in imported.captured)
         judges = target == "tpu-sim" and is_concrete and "-Wno-mosaic" not in self._options["flags"]
-        if judges and (message := refusal(function, arguments, keywords, chip)):
+        if judges and not tracing.is_judging() and (message := refusal(function, arguments, keywords, chip)):
             warnings.warn(message.replace("error:", "warning:", 1), TileWarning, stacklevel=3)
         return Compiled(imported, self._options, lambda f: Jitted(f, (set(), set()), self._options))
 

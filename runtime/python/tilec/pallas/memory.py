@@ -34,6 +34,7 @@ class Storage(Symbol):
     is_read: bool = False
     is_contended: bool = False  # by atomics
     is_written: bool = False
+    is_named: bool = False  # by a wait
     is_direct: bool = False  # read or written other than by copies and pipelines
     first_conditions: tuple[Value | None, ...] = ()  # around the first access, with None for a loop
     is_defined: bool = False  # the first access wrote all of it
@@ -54,7 +55,7 @@ class Storage(Symbol):
 
     @property
     def is_used(self) -> bool:
-        return self.is_read or self.is_written
+        return self.is_read or self.is_written or self.is_named
 
     def ref(self) -> "Ref":
         return Ref(self, phrase("{}", self), self.shape, self.dtype, views.dense_strides(self.shape))
@@ -100,6 +101,9 @@ class Ref:
         """Without the last pending step."""
         last = self.pending[-1]
         return dataclasses.replace(self, shape=last.shape, dtype=last.dtype, pending=self.pending[:-1])
+
+    def with_steps_of(self, other: "Ref") -> "Ref":
+        return dataclasses.replace(self, shape=other.shape, dtype=other.dtype, pending=other.pending)
 
     @property
     def last_step(self) -> str | None:
@@ -215,6 +219,14 @@ class MemoryBuilder(Builder):
         groups = self.reshape_ref(ref, (*leading, rows * old // new, new // old, lanes))
         return groups.then("join", dtype, (*leading, rows * old // new, lanes), dtype)
 
+    def split_elements(self, view: Ref, dtype: DType) -> Ref:
+        """A view of the narrower parts of each element, along a new last axis."""
+        count = elements.bits(view.dtype) // elements.bits(dtype)
+        column = self.index(view, [*subscripts.everything(view.shape), None])
+        node = self._named_view(column, "bitcast", elements.name_of(dtype))
+        strides = (*(stride * count for stride in view.strides), 1)
+        return Ref(view.storage, node, (*view.shape, count), dtype, strides)
+
     def reshape_ref(self, ref: Ref, shape: Shape) -> Ref:
         if ref.last_step == "join" and shape[-1:] == ref.shape[-1:]:
             groups = self.reshape_ref(ref.before(), (*shape[:-1], *ref.before().shape[-2:]))
@@ -246,7 +258,7 @@ class MemoryBuilder(Builder):
     def note(self, ref: Ref, *, reads: bool = False, writes: bool = False, is_whole: bool = False) -> None:
         """Records an access. `is_whole` says that a write leaves nothing of the view as it was."""
         storage = ref.storage
-        if not storage.is_used:
+        if not storage.is_read and not storage.is_written:
             storage.first_conditions = self.conditions
             storage.is_defined = writes and not reads and is_whole and ref.is_whole
         storage.is_read |= reads
@@ -365,6 +377,11 @@ class MemoryBuilder(Builder):
         self.note(source, reads=True)
         self.note(destination, writes=True, is_whole=True)
         source.storage.must_not_collapse = destination.storage.must_not_collapse = True
+
+    def note_wait(self, *ends: Ref) -> None:
+        """A wait names its views, and touches neither."""
+        for end in ends:
+            end.storage.is_named = end.storage.must_not_collapse = True
 
     def variable(self, name: str, initial: Value) -> Storage:
         made = Storage(name, is_variable=True, shape=initial.shape, dtype=initial.dtype)

@@ -51,11 +51,15 @@ def _are_adjacent(positions: list[int]) -> bool:
     return not positions or positions[-1] - positions[0] == len(positions) - 1
 
 
-def shape_after(subscripts: Sequence[Subscript]) -> Shape:
-    """By NumPy's rules."""
+def picked_axes(subscripts: Sequence[Subscript]) -> tuple[Shape, int]:
+    """The axes that index tiles give the result, and where NumPy puts them."""
     positions, picked = _picks(subscripts)
+    return picked, positions[0] if positions and _are_adjacent(positions) else 0
+
+
+def shape_after(subscripts: Sequence[Subscript]) -> Shape:
+    picked, at = picked_axes(subscripts)
     sizes = [item.size if item else 1 for item in subscripts if not isinstance(item, Value)]
-    at = positions[0] if positions and _are_adjacent(positions) else 0
     return (*sizes[:at], *picked, *sizes[at:])
 
 
@@ -83,9 +87,8 @@ def as_windows(subscripts: Sequence[Subscript]) -> Sequence[Subscript]:
 
 def as_tiles(b: Builder, subscripts: Sequence[Subscript]) -> list[Subscript]:
     """The same elements in the same shape, by an index tile for every axis."""
-    positions, picked = _picks(subscripts)
+    picked, at = picked_axes(subscripts)
     shape = shape_after(subscripts)
-    at = positions[0] if positions and _are_adjacent(positions) else 0
     window_axes = iter([*range(at), *range(at + len(picked), len(shape))])
     tiles: list[Subscript] = []
     for item in subscripts:

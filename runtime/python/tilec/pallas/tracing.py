@@ -118,6 +118,11 @@ def _put_in_hooks() -> None:
             setattr(jax.Device, field.name, _device_property(field.name, real))
 
 
+def is_judging() -> bool:
+    """Whether a function is being traced or lowered as a TPU would take it."""
+    return _chip.get() is not None and not _is_for_import.get()
+
+
 @contextlib.contextmanager
 def tracing(chip: Chip, keeps_pipelines: bool, is_for_import: bool) -> Iterator[None]:
     """Unless it `is_for_import`, Pallas behaves as it does on a TPU."""

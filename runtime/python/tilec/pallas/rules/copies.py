@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .. import jax_internals, subscripts
+from .. import jax_internals, transfers
 from ..elements import BOOL
 from ..memory import Ref, Storage
 from ..origin import Refusal
@@ -69,29 +69,6 @@ def _copy_each_position(t: Translator, name: str, ends: Sequence[tuple[Any, Any]
     t.statement("for {} in 0..{}", offset, count.node, body=body, repeats=True, declares=(offset,))
 
 
-def _picks_rows(ref: Ref) -> bool:
-    """Whether it is a view indexed by a vector on its first axis, as in SparseCore's indirect copies."""
-    if ref.gathered is None or ref.pending:
-        return False
-    first, *rest = ref.gathered[1]
-    return isinstance(first, Value) and first.rank == 1 and not subscripts.gathers(rest)
-
-
-def _copy_rows(t: Translator, name: str, source: Ref, destination: Ref, semaphore: Ref) -> None:
-    number = Symbol("row")
-
-    def row(ref: Ref) -> Ref:
-        if ref.gathered and _picks_rows(ref):
-            view, (positions, *rest) = ref.gathered
-            assert isinstance(positions, Value)
-            return t.index(view, [subscripts.select(t, positions, [named_scalar(number)]), *rest])
-        return t.index(ref, subscripts.along(ref.shape, 0, named_scalar(number)))
-
-    with t.under(None) as body:
-        _copy(t, name, row(source), row(destination), semaphore)
-    t.statement(f"for {{}} in 0..{source.shape[0]}", number, body=body, repeats=True, declares=(number,))
-
-
 def _copy(t: Translator, name: str, source: Any, destination: Any, semaphore: Ref) -> None:
     sized = _run_time_slices(source), _run_time_slices(destination)
     if len(sized[0]) != len(sized[1]):
@@ -103,24 +80,33 @@ def _copy(t: Translator, name: str, source: Any, destination: Any, semaphore: Re
         (_copy_either_size if is_choice else _copy_each_position)(t, name, ends, semaphore)
         return
     source, destination = resolve(t, source), resolve(t, destination)
-    if source.pending and source.pending == destination.pending and source.pending[-1].kind != "index":
-        source, destination = source.view(), destination.view()
-    if _picks_rows(source) or _picks_rows(destination):
-        _copy_rows(t, name, source, destination, semaphore)
-        return
-    if not source.is_view or not destination.is_view:
-        # The language copies only views, so this one is complete when it starts, and needs no semaphore.
+
+    def emit(source: Ref, destination: Ref) -> None:
         if name == "copy_start":
-            t.store(destination, t.reshape(t.load(source), destination.shape))
-        return
-    if name == "copy_wait" and (source.shape, source.dtype) != (destination.shape, destination.dtype):
-        source = destination
-    if source.shape != destination.shape:
-        source = t.reshape_ref(source, destination.shape)
-    if math.prod(destination.shape):
-        t.note_copy(source, destination)
+            t.note_copy(source, destination)
+        else:
+            t.note_wait(source, destination)
         t.note(semaphore, writes=True)
         t.statement(name + "({}, {}, {});", source.node, destination.node, semaphore.node, synchronizes=True)
+
+    if not math.prod(destination.shape):
+        return
+    if name == "copy_wait":
+        _wait(t, source, destination, emit)
+    elif not transfers.in_pieces(t, source, destination, emit):
+        # Halves of bytes are repacked at once. Only the source is then free before the wait.
+        t.store(destination, t.reshape(transfers.fetch(t, source), destination.shape))
+        transfers.in_place(t, destination, emit)
+
+
+def _wait(t: Translator, source: Ref, destination: Ref, emit: transfers.Emit) -> None:
+    """A wait only counts the destination's bytes, so any view of that size will do."""
+    is_alike = (source.shape, source.dtype) == (destination.shape, destination.dtype)
+    views = [end for end in ([source, destination] if is_alike else [destination]) if end.is_view]
+    if views:
+        emit(views[0], views[-1])
+    else:
+        transfers.in_place(t, destination, emit)
 
 
 @rule(
