@@ -85,6 +85,8 @@ def layout(aval: Any) -> tuple[Shape, DType]:
     aval = getattr(aval, "inner_aval", aval)
     if not hasattr(aval, "shape") or not all(isinstance(extent, int) for extent in aval.shape):
         raise Refusal(f"{aval} is not an array of a known shape")
+    if jax_internals.semaphore_kind(aval.dtype):
+        return tuple(aval.shape), I32
     if jax_internals.is_key(aval.dtype):
         aval = jax_internals.physical(aval)
     return tuple(aval.shape), stored(aval.dtype)

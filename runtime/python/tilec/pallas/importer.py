@@ -16,7 +16,7 @@ from .origin import Refusal, UnsupportedError
 from .printer import Line
 from .program import Program
 from .tracing import CHIPS, tracing
-from .translate import is_ref
+from .translate import contains, is_ref
 
 assert rules, "importing the rules registers them"
 
@@ -72,6 +72,14 @@ def _translate(traced: Any, name: str, target: str, passes_captures: bool, save:
     try:
         if any(map(is_ref, closed.out_avals)):
             raise Refusal("it returns a Ref")
+        if any(
+            jax_internals.semaphore_kind(getattr(a, "dtype", bool))
+            for a in closed.in_avals + closed.out_avals
+        ):
+            raise Refusal(
+                "a semaphore cannot pass into or out of it; import the kernels at both ends together"
+            )
+        program.translator.reads_semaphores = any(contains(e, {"semaphore_read"}) for e in closed.jaxpr.eqns)
         labels = [_label(path, "x") for path in origin.argument_names(closed.jaxpr)]
         with elements.storage_for(closed.jaxpr):
             inputs = list(map(program.input, labels, closed.in_avals))

@@ -73,13 +73,22 @@ class Kernel:
         self._has_output_in_order = False
 
     def add(self, operand: Operand) -> Ref:
+        argument, ref = operand.argument, operand.storage.ref()
+        if operand.storage.is_handed_on:
+            # Its count changes in place, even if it is an input.
+            is_input = isinstance(argument, Stored) and not operand.is_result
+            operand.argument = argument.ref if is_input else argument or literal(0, shape=operand.shape)
+        if isinstance(argument, Ref | Stored):
+            self._t.hand_over((argument if isinstance(argument, Ref) else argument.ref).storage, ref)
         self.operands.append(operand)
-        return operand.storage.ref()
+        return ref
 
     def translate(self, grid: Grid, body: Callable[[], object]) -> None:
         """TPU kernels keep a row's statistic in all 128 lanes. Each scratch is first taken to be like that,
         and the body is translated again while any turns out not to be."""
         t, printed = self._t, self._t.prints
+        if any(operand.storage.is_handed_on for operand in self.operands):
+            grid.unawaited = self.add(Operand(Storage("unawaited", space="smem"), (), t.program.unawaited()))
         storages = [*self.scratch, *(operand.storage for operand in self.operands)]
         states = [dict(vars(storage)) for storage in storages]
         candidates = [] if t.is_for_tpu else self.scratch
@@ -147,13 +156,15 @@ class Kernel:
             count -= 1
         return count
 
-    def _mark_unwritten_scratch(self, parallel: int) -> None:
-        """Scratch that may be read before it is written starts with the interpreter's marker."""
+    def _start_scratch(self, parallel: int) -> None:
+        """Scratch that may be read before it is written starts with the interpreter's marker, but not on a TPU."""
         t = self._t
         unwritten = [
             scratch
             for scratch in self.scratch
-            if scratch.is_read and not is_set_along(scratch, self.axes[parallel:])
+            if scratch.is_read
+            and not is_set_along(scratch, self.axes[parallel:])
+            and not (t.is_for_tpu and scratch.starts_as is None)
         ]
         with t.inside(Block()) as start:
             is_first = literal(True, elements.BOOL)
@@ -161,7 +172,10 @@ class Kernel:
                 is_first = t.binary("&", is_first, t.binary("==", axis.index, 0))
             with t.inside(start if is_first.literal else Block()) as body:
                 for scratch in unwritten:
-                    t.store(scratch.ref(), literal(elements.unwritten(scratch.dtype), scratch.dtype))
+                    first = (
+                        elements.unwritten(scratch.dtype) if scratch.starts_as is None else scratch.starts_as
+                    )
+                    t.store(scratch.ref(), literal(first, scratch.dtype))
             if body is not start:
                 t.statement("if {}", is_first.node, body=body, is_optional=True)
         self._body.items[:0] = start.items
@@ -239,8 +253,7 @@ class Kernel:
         t, parallel = self._t, len(self.axes) if self.annotation else self._count_parallel()
         if t.is_for_tpu:
             self._check_promises(parallel)
-        else:
-            self._mark_unwritten_scratch(parallel)
+        self._start_scratch(parallel)
         passed = [o for o in self.operands if o.is_result or o.is_scalar or o.storage.is_used]
         scratch = [storage for storage in self.scratch if storage.is_used]
         operands = [self._spell(operand) for operand in passed]
@@ -258,5 +271,8 @@ class Kernel:
             a.storage for o, a in arguments.items() if isinstance(a, Ref) and self._role(o).endswith("out")
         ]
         t.statement("{}({});", self._symbol, listed(parts), writes=tuple(written))
+        for operand, argument in arguments.items():
+            if isinstance(argument, Ref):
+                t.hand_over(operand.storage, argument)
         made = [arguments.get(operand) for operand in results]
         return [Stored(ref) if isinstance(ref, Ref) else literal(0) for ref in made]

@@ -43,6 +43,12 @@ class Storage(Symbol):
     # A scratch whose last axis is believed to hold copies of one element is stored with an axis of 1.
     is_collapsed: bool = False
     must_not_collapse: bool = False
+    starts_as: int | None = None  # of scratch that the importer adds to a kernel
+    # Of a semaphore; see counters.py.
+    counter: "Storage | None" = None
+    is_handed_on: bool = False  # from kernel to kernel
+    is_polled: bool = False  # by semaphore_read
+    is_shared: bool = False  # another core or device adds to it
 
     def spell_type(self) -> str:
         shape = (*self.shape[:-1], 1) if self.is_collapsed else self.shape
@@ -134,6 +140,7 @@ class MemoryBuilder(Builder):
         super().__init__()
         self.conditions: tuple[Value | None, ...] = ()  # around the current block, with None for a loop
         self.prints = 0
+        self.in_flight: set[Storage] = set()  # whole destinations of copies that a later kernel must wait for
 
     def declare(self, storage: Storage) -> Ref:
         """Makes it local scratch."""
@@ -284,6 +291,8 @@ class MemoryBuilder(Builder):
             return literal(0, ref.dtype, ref.shape)
         if storage.semaphore:
             raise Refusal("a semaphore cannot be read")
+        if storage in self.in_flight and not self.conditions:
+            raise Refusal("this reads the destination of a copy that no kernel has waited for", "race")
         if ref.pending:
             value = self.load(ref.view())
             for step in ref.pending[: -1 if mask else None]:
@@ -370,8 +379,16 @@ class MemoryBuilder(Builder):
 
     def copy(self, source: Ref, destination: Ref) -> None:
         self.note_copy(source, destination)
+        self.hand_over(source.storage, destination)
         if math.prod(source.shape):
             self.statement("copy({}, {});", source.node, destination.node, writes=(destination.storage,))
+
+    def hand_over(self, source: Storage, destination: Ref) -> None:
+        """The destination stands for the source from now on, also in being not yet waited for."""
+        if source in self.in_flight and destination.is_whole and not self.conditions:
+            self.in_flight.add(destination.storage)
+        else:
+            self.in_flight.discard(destination.storage)
 
     def note_copy(self, source: Ref, destination: Ref) -> None:
         self.note(source, reads=True)

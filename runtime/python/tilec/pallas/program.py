@@ -18,9 +18,9 @@ from .module import Saver
 from .origin import Origin, Refusal
 from .printer import Line
 from .rules.control import CONTROL
-from .syntax import Block, Statement, Symbol
+from .syntax import Block, Statement, Symbol, quoted
 from .translate import RULES, Grid, Item, Operation, Translator, is_ref
-from .values import Value
+from .values import Value, literal
 
 _LARGEST_EMBEDDED = 4096  # elements of a constant, where larger ones can be operands
 
@@ -35,6 +35,7 @@ class Program:
         self._updated: list[Storage] = []
         self._homes: dict[Block, tuple[Block, Statement]] = {}  # where each inline kernel's body stands
         self._stored: dict[Value, Stored] = {}
+        self._unawaited: tuple[Ref, Origin | None] | None = None
         self.blocked: large.BlockedKernel | None = None  # the last one
         self.captured: list[Any] = []  # the values of the operands that follow the function's own
         self.input_types: list[Any] = []
@@ -77,7 +78,7 @@ class Program:
             last = t.statement("kernel", body=Block(), operands=[], is_optional=True)
         assert last.body is not None
         self._homes[last.body] = t.block, last
-        with t.in_kernel(last.body, Grid([], [], {}), t.conditions):
+        with t.in_kernel(last.body, Grid([], [], {}, is_inline=True), t.conditions):
             yield
 
     def reach(self, value: Value) -> Value | Stored:
@@ -121,11 +122,26 @@ class Program:
 
     def new_ref(self, storage: Storage, initial: Item | None) -> Ref:
         if storage.semaphore:
-            raise Refusal("a semaphore belongs to one kernel")
+            storage.semaphore, initial = None, initial or literal(0, shape=storage.shape)
         ref = self._t.declare(storage)
         if initial is not None and not self.leaves_unset(initial):
             self.write(ref, initial)
         return ref
+
+    def unawaited(self) -> Ref:
+        """What all the semaphores that pass between kernels hold together."""
+        if self._unawaited is None:
+            with self._t.inside(Block()) as start:
+                self._unawaited = self._t.scratch_with("unawaited", literal(0)), self._t.origin
+            self._body.items[:0] = start.items
+        return self._unawaited[0]
+
+    def _check_all_awaited(self) -> None:
+        if self._unawaited:
+            t, (total, self._t.origin) = self._t, self._unawaited
+            message = quoted("every copy and signal on a semaphore that leaves its kernel is waited for")
+            with self.inline_kernel():
+                t.statement("assert({}, {});", t.binary("==", t.load(total), 0).node, message)
 
     def operate(self, operation: Operation, operands: Sequence[Item]) -> list[Item]:
         t = self._t
@@ -155,6 +171,7 @@ class Program:
     def finish(
         self, name: str, place: Origin | None, results: Sequence[Item], save: Saver | None
     ) -> list[Line]:
+        self._check_all_awaited()
         self._t.origin = place
         outputs: list[Storage] = []
         for item in results:

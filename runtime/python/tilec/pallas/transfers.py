@@ -105,7 +105,8 @@ def _locate(t: Translator, ref: Ref, items: Sequence[Subscript]) -> Parts | None
         inner = [items[axis] for axis in np.argsort(step.argument)] if order == sorted(order) else None
     else:
         inner = [
-            item if old == new else literal(0) for item, old, new in zip(items, step.shape, ref.shape, strict=True)
+            item if old == new else literal(0)
+            for item, old, new in zip(items, step.shape, ref.shape, strict=True)
         ]
     parts = None if inner is None else _locate(t, before, inner)
     return parts if parts and parts[0].shape == subscripts.shape_after(items) else None

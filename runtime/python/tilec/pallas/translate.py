@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
@@ -90,13 +90,25 @@ class Grid:
     core: Value | None = None
     core_strides: dict[Any, int] = dataclasses.field(default_factory=dict)
     scratch: list[Storage] = dataclasses.field(default_factory=list)  # the kernel's, to which rules may add
-    barrier: Storage | None = None
+    unawaited: Ref | None = None  # the sum of the semaphores that pass between kernels
     precisions: set[str] = dataclasses.field(default_factory=set)  # that its products of f32 ask for
+    is_inline: bool = False  # it holds array operations of the program
+
+    def own(self, wanted: Storage) -> Ref:
+        """Scratch that a rule needs once in a kernel, which is known by its name."""
+        found = next((storage for storage in self.scratch if storage.name == wanted.name), None)
+        if found is None:
+            self.scratch.append(wanted)
+        return (found or wanted).ref()
+
+
+def contains(equation: Any, names: Container[str]) -> bool:
+    inner = (e for jaxpr in jax_internals.sub_jaxprs(equation) for e in jaxpr.eqns)
+    return primitives.name_of(equation) in names or any(contains(e, names) for e in inner)
 
 
 def contains_kernel(equation: Any) -> bool:
-    inner = (e for jaxpr in jax_internals.sub_jaxprs(equation) for e in jaxpr.eqns)
-    return primitives.name_of(equation) in LAUNCHES or any(map(contains_kernel, inner))
+    return contains(equation, LAUNCHES)
 
 
 def is_ref(aval: Any) -> bool:
@@ -156,6 +168,7 @@ class Translator(MemoryBuilder):
         self.is_for_tpu = is_for_tpu
         self.grid: Grid | None = None  # None in the program, outside its kernels
         self.device: dict[Any, int] = {}  # under shard_map, the position of the one being translated
+        self.reads_semaphores = False
         self._keeps_origin = False
 
     @property

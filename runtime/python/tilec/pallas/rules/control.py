@@ -57,7 +57,7 @@ def _result_names(t: Translator, count: int) -> list[str | None]:
     return [*[None] * (count - len(names)), *names]
 
 
-def _branch(t: Translator, index: Value, branches: Sequence[Any], run: Any) -> None:
+def branch_on(t: Translator, index: Value, branches: Sequence[Any], run: Any) -> None:
     """An index out of range picks the last branch."""
     if len(branches) == 1:
         run(branches[0])
@@ -70,7 +70,7 @@ def _branch(t: Translator, index: Value, branches: Sequence[Any], run: Any) -> N
     with t.under(condition) as then:
         run(branches[-1])
     with t.under(None) as otherwise:
-        _branch(t, index, branches[:-1], run) if len(branches) > 2 else run(branches[0])
+        branch_on(t, index, branches[:-1], run) if len(branches) > 2 else run(branches[0])
     t.statement("if {}", condition.node, body=then, otherwise=otherwise, is_optional=True)
 
 
@@ -92,7 +92,7 @@ def cond(t: Translator, op: Operation, which: Item, *operands: Item) -> list[Ite
         made = t.evaluate(branch, operands, op.is_needed)
         results.assign([made[i] for i in wanted])
 
-    _branch(t, index, branches, run)
+    branch_on(t, index, branches, run)
     found = dict(zip(wanted, results.read(), strict=True))
     return [found.get(i, literal(0)) for i in range(len(op.is_needed))]
 

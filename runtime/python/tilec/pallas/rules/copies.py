@@ -1,18 +1,21 @@
-"""Copies and semaphores."""
+"""Copies. Each start and each wait becomes one or more of the language's, between plain views of fixed sizes."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import jax_internals, transfers
-from ..elements import BOOL
-from ..memory import Ref, Storage
+from .. import counters, jax_internals, transfers
+from ..memory import Ref
 from ..origin import Refusal
 from ..syntax import Symbol
 from ..translate import Operation, Translator, rule
 from ..values import Value, literal, named_scalar
-from .refs import current_grid, resolve
+from .control import branch_on
+from .refs import resolve
+
+Act = Callable[[Ref, Ref], None]  # starts, or waits for, a copy from the first ref to the second
 
 
 def _is_run_time_slice(index: Any) -> bool:
@@ -42,19 +45,19 @@ def _replaced(ref: Any, chosen: Any, start: Any, size: int) -> Any:
     return jax_internals.TransformedRef(ref.ref, tuple(transforms))
 
 
-def _copy_either_size(t: Translator, name: str, ends: Sequence[tuple[Any, Any]], semaphore: Ref) -> None:
+def _at_either_size(t: Translator, ends: Sequence[tuple[Any, Any]], act: Act) -> None:
     """For a size that is one of two constants, as a ragged last block's is. An end is a ref and its slice."""
     _, condition, *sizes = ends[0][1].size.made
     branches = []
     for size, guard in zip(sizes, (condition, None), strict=True):
         with t.under(guard) as branch:
             source, destination = (_replaced(ref, part, part.start, int(size.literal)) for ref, part in ends)
-            _copy(t, name, source, destination, semaphore)
+            _at_fixed_sizes(t, source, destination, act)
         branches.append(branch)
     t.statement("if {}", condition.node, body=branches[0], otherwise=branches[1])
 
 
-def _copy_each_position(t: Translator, name: str, ends: Sequence[tuple[Any, Any]], semaphore: Ref) -> None:
+def _at_each_position(t: Translator, ends: Sequence[tuple[Any, Any]], act: Act) -> None:
     """A semaphore counts bytes, so a copy for each position of a slice has the effect of one for all of it."""
     offset = Symbol("row")
 
@@ -64,12 +67,12 @@ def _copy_each_position(t: Translator, name: str, ends: Sequence[tuple[Any, Any]
 
     with t.under(None) as body:
         source, destination = (_replaced(ref, part, position(part), 1) for ref, part in ends)
-        _copy(t, name, source, destination, semaphore)
+        _at_fixed_sizes(t, source, destination, act)
     count = t.index_value(ends[0][1].size)
     t.statement("for {} in 0..{}", offset, count.node, body=body, repeats=True, declares=(offset,))
 
 
-def _copy(t: Translator, name: str, source: Any, destination: Any, semaphore: Ref) -> None:
+def _at_fixed_sizes(t: Translator, source: Any, destination: Any, act: Act) -> None:
     sized = _run_time_slices(source), _run_time_slices(destination)
     if len(sized[0]) != len(sized[1]):
         raise Refusal("a slice of a run-time size must have one like it on the other side")
@@ -77,100 +80,104 @@ def _copy(t: Translator, name: str, source: Any, destination: Any, semaphore: Re
         destination.ref.storage.is_ragged = True
         ends, made = [(source, sized[0][0]), (destination, sized[1][0])], sized[0][0].size.made
         is_choice = made[:1] == ("where",) and all(size.literal is not None for size in made[2:])
-        (_copy_either_size if is_choice else _copy_each_position)(t, name, ends, semaphore)
+        (_at_either_size if is_choice else _at_each_position)(t, ends, act)
         return
     source, destination = resolve(t, source), resolve(t, destination)
+    if math.prod(destination.shape):
+        act(source, destination)
 
+
+def _choices(ref: Any) -> tuple[Value, list[Any]] | None:
+    """For a ref that `select_ref` chooses: the index, and what the ref is for each of its values."""
+    if not isinstance(ref, jax_internals.TransformedRef):
+        return None
+    if isinstance(ref.ref, tuple | list):
+        return ref.transforms[0].idx, list(ref.ref)
+    inner = _choices(ref.ref)
+    return inner and (inner[0], [_transformed(choice, ref.transforms) for choice in inner[1]])
+
+
+def _transformed(ref: Any, transforms: tuple[Any, ...]) -> Any:
+    if isinstance(ref, jax_internals.TransformedRef) and isinstance(ref.ref, Ref):
+        ref, transforms = ref.ref, (*ref.transforms, *transforms)
+    return jax_internals.TransformedRef(ref, transforms)
+
+
+def _for_each_choice(t: Translator, refs: Sequence[Any], run: Callable[..., None]) -> None:
+    """Calls `run` with the refs, in a branch for each way that they may be chosen."""
+    for at, ref in enumerate(refs):
+        if found := _choices(ref):
+            ways = [[*refs[:at], choice, *refs[at + 1 :]] for choice in found[1]]
+            branch_on(t, t.index_value(found[0]), ways, lambda way: _for_each_choice(t, way, run))
+            return
+    run(*refs)
+
+
+def _start(t: Translator, semaphore: Ref, source: Ref, destination: Ref) -> None:
     def emit(source: Ref, destination: Ref) -> None:
-        if name == "copy_start":
-            t.note_copy(source, destination)
-        else:
-            t.note_wait(source, destination)
+        if semaphore.storage.is_handed_on:
+            t.copy(source, destination)
+            return
+        t.note_copy(source, destination)
         t.note(semaphore, writes=True)
-        t.statement(name + "({}, {}, {});", source.node, destination.node, semaphore.node, synchronizes=True)
+        t.statement(
+            "copy_start({}, {}, {});", source.node, destination.node, semaphore.node, synchronizes=True
+        )
 
-    if not math.prod(destination.shape):
-        return
-    if name == "copy_wait":
-        _wait(t, source, destination, emit)
-    elif not transfers.in_pieces(t, source, destination, emit):
+    if not transfers.in_pieces(t, source, destination, emit):
         # Halves of bytes are repacked at once. Only the source is then free before the wait.
         t.store(destination, t.reshape(transfers.fetch(t, source), destination.shape))
         transfers.in_place(t, destination, emit)
+    counters.add(t, semaphore, counters.bytes_of(destination))
+    if semaphore.storage.is_handed_on and t.is_for_tpu and destination.is_whole and not t.conditions:
+        t.in_flight.add(destination.storage)
 
 
-def _wait(t: Translator, source: Ref, destination: Ref, emit: transfers.Emit) -> None:
+def _wait(t: Translator, semaphore: Ref, source: Ref, destination: Ref) -> None:
     """A wait only counts the destination's bytes, so any view of that size will do."""
+
+    def emit(source: Ref, destination: Ref) -> None:
+        if not semaphore.storage.is_handed_on:
+            t.note_wait(source, destination)
+            t.note(semaphore, writes=True)
+            parts = source.node, destination.node, semaphore.node
+            t.statement("copy_wait({}, {}, {});", *parts, synchronizes=True)
+
     is_alike = (source.shape, source.dtype) == (destination.shape, destination.dtype)
     views = [end for end in ([source, destination] if is_alike else [destination]) if end.is_view]
     if views:
         emit(views[0], views[-1])
     else:
         transfers.in_place(t, destination, emit)
+    counters.take(t, semaphore, counters.bytes_of(destination))
+
+
+@rule("dma_start", knows="add device_id_type priority tree _unsafe_no_write_effect", moves=True)
+def start(t: Translator, op: Operation, *leaves: Value | Ref) -> None:
+    *refs, device = op.params["tree"].unflatten(leaves)
+    if device is not None:
+        raise Refusal("a kernel cannot copy to another device")
+    if op.params.get("add"):
+        raise Refusal("a copy cannot add")
+
+    def run(source: Any, destination: Any, written: Any, read: Any) -> None:
+        if (written is None) == (read is None):
+            raise Refusal("a copy on one core takes one semaphore")
+        semaphore = resolve(t, read if written is None else written)
+        _at_fixed_sizes(t, source, destination, functools.partial(_start, t, semaphore))
+
+    _for_each_choice(t, refs, run)
 
 
 @rule(
-    "dma_start",
     "dma_wait",
-    knows="add device_id_type insert_dummy_device is_wait_send priority tree _unsafe_no_write_effect",
+    knows="device_id_type insert_dummy_device is_wait_send tree _unsafe_no_write_effect",
     moves=True,
 )
-def copy(t: Translator, op: Operation, *leaves: Value | Ref) -> None:
-    source, destination, semaphore, _, device = op.params["tree"].unflatten(leaves)
-    if device is not None:
-        raise Refusal("a kernel cannot copy to another device")
-    if op.params.get("add") or semaphore is None:
-        raise Refusal("a copy must have a semaphore, and cannot add")
-    _copy(
-        t, "copy_start" if op.name == "dma_start" else "copy_wait", source, destination, resolve(t, semaphore)
-    )
-
-
-def _core(t: Translator, device: Any, core: Value | None) -> Value | None:
-    """The core that a signal is for, which Pallas may give by its place in the mesh."""
-    grid = current_grid(t)
-    if device is not None:
-        if not isinstance(device, dict) or not all(axis in grid.core_strides for axis in device):
-            raise Refusal("a kernel cannot signal another device")
-        core = literal(0)
-        for axis, stride in grid.core_strides.items():
-            core = t.binary(
-                "+", core, t.binary("*", t.index_value(device.get(axis, grid.named[axis])), stride)
-            )
-    if core and grid.core is None:
-        raise Refusal("only the cores of a mesh can signal one another; use core_map or pl.kernel")
-    return core
-
-
-def _semaphore(t: Translator, ref: Any, transforms: Any) -> Ref:
-    semaphore = resolve(t, ref, transforms)
-    t.note(semaphore, writes=True)
-    return semaphore
-
-
-@rule("semaphore_signal", knows="args_tree device_id_type _unsafe_no_write_effect", moves=True)
-def signal(t: Translator, op: Operation, *leaves: Value | Ref) -> None:
-    ref, transforms, count, device, core = op.params["args_tree"].unflatten(leaves)
-    core = _core(t, device, core)
-    template = "signal({}, {}, core = {});" if core else "signal({}, {});"
-    parts = [_semaphore(t, ref, transforms).node, count.node, *([t.index_value(core).node] if core else [])]
-    t.statement(template, *parts, synchronizes=True)
-
-
-@rule("semaphore_wait", knows="args_tree decrement _unsafe_no_write_effect", moves=True)
 def wait(t: Translator, op: Operation, *leaves: Value | Ref) -> None:
-    ref, transforms, count, *rest = op.params["args_tree"].unflatten(leaves)
-    decrements = rest[0] if rest else literal(op.params["decrement"], BOOL)
-    semaphore = _semaphore(t, ref, transforms)
-    t.statement("wait({}, {});", semaphore.node, count.node, synchronizes=True)
-    if not decrements.literal:
-        t.statement("signal({}, {});", semaphore.node, t.where(decrements, 0, count).node, synchronizes=True)
+    def run(source: Any, destination: Any, semaphore: Any) -> None:
+        is_alike = len(_run_time_slices(source)) == len(_run_time_slices(destination)) == 0
+        act = functools.partial(_wait, t, resolve(t, semaphore))
+        _at_fixed_sizes(t, source if is_alike else destination, destination, act)
 
-
-@rule("get_barrier_semaphore", moves=True)
-def barrier_semaphore(t: Translator, op: Operation) -> Ref:
-    grid = current_grid(t)
-    if grid.barrier is None:
-        grid.barrier = Storage("barrier_semaphore", semaphore="sem")
-        grid.scratch.append(grid.barrier)
-    return grid.barrier.ref()
+    _for_each_choice(t, op.params["tree"].unflatten(leaves)[:3], run)

@@ -34,7 +34,7 @@ def _start(t: Translator, op: Operation, jaxpr: Any, axes: Sequence[Axis]) -> Ke
 def _operand_storage(aval: Any, name: str | None) -> Storage:
     storage = storage_for(aval, name)
     if storage.semaphore:
-        raise Refusal("a semaphore cannot pass from one kernel to another")
+        storage.semaphore, storage.space, storage.is_handed_on = None, "smem", True
     return storage
 
 

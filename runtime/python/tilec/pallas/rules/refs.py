@@ -74,7 +74,7 @@ def resolve(t: Translator, ref: Any, transforms: Sequence[Any] = ()) -> Ref:
     """The view that a ref has after JAX's transforms, in whose trees the leaves are Items."""
     if isinstance(ref, jax_internals.TransformedRef):
         if isinstance(ref.ref, tuple | list):
-            raise Refusal("a ref cannot be chosen at run time")
+            raise Refusal("only a copy can take a ref that is chosen at run time")
         ref = resolve(t, ref.ref, ref.transforms)
     assert isinstance(ref, Ref)
     for transform in transforms or ():

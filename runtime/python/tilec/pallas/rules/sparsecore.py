@@ -127,9 +127,7 @@ def subcore_barrier(t: Translator, op: Operation) -> None:
     if grid.core is None:
         raise Refusal("only the subcores of a mesh can meet")
     count = int(grid.sizes[-1].literal)
-    semaphore = next((storage for storage in grid.scratch if storage.name == "subcores_met"), None)
-    if semaphore is None:
-        grid.scratch.append(semaphore := Storage("subcores_met", semaphore="sem"))
+    semaphore = grid.own(Storage("subcores_met", semaphore="sem")).storage
     t.note(semaphore.ref(), writes=True)
     first = t.binary("*", t.binary("/", grid.core, count), count)
     with t.under(None) as body:

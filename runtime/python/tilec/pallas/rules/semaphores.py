@@ -1,0 +1,71 @@
+"""Signals, waits and reads of semaphores."""
+
+from typing import Any
+
+from .. import counters
+from ..elements import BOOL
+from ..memory import Ref, Storage
+from ..origin import Refusal
+from ..translate import Operation, Translator, rule
+from ..values import Value, literal
+from .refs import current_grid, resolve
+
+
+def _core(t: Translator, device: Any, core: Value | None) -> Value | None:
+    """The core that a signal is for, which Pallas may give by its place in the mesh."""
+    grid = current_grid(t)
+    if device is not None:
+        if not isinstance(device, dict) or not all(axis in grid.core_strides for axis in device):
+            raise Refusal("a kernel cannot signal another device")
+        core = literal(0)
+        for axis, stride in grid.core_strides.items():
+            core = t.binary(
+                "+", core, t.binary("*", t.index_value(device.get(axis, grid.named[axis])), stride)
+            )
+    if core and grid.core is None:
+        raise Refusal("only the cores of a mesh can signal one another; use core_map or pl.kernel")
+    return core
+
+
+def _signal(t: Translator, semaphore: Ref, count: Value) -> None:
+    counters.add(t, semaphore, count)
+    if not semaphore.storage.is_handed_on:
+        t.note(semaphore, writes=True)
+        t.statement("signal({}, {});", semaphore.node, count.node, synchronizes=True)
+
+
+@rule("semaphore_signal", knows="args_tree device_id_type _unsafe_no_write_effect", moves=True)
+def signal(t: Translator, op: Operation, *leaves: Value | Ref) -> None:
+    ref, transforms, count, device, core = op.params["args_tree"].unflatten(leaves)
+    semaphore, core = resolve(t, ref, transforms), _core(t, device, core)
+    if core is None:
+        _signal(t, semaphore, count)
+        return
+    counters.note_shared(semaphore)
+    t.note(semaphore, writes=True)
+    parts = semaphore.node, count.node, t.index_value(core).node
+    t.statement("signal({}, {}, core = {});", *parts, synchronizes=True)
+
+
+@rule("semaphore_wait", knows="args_tree decrement _unsafe_no_write_effect", moves=True)
+def wait(t: Translator, op: Operation, *leaves: Value | Ref) -> None:
+    ref, transforms, count, *rest = op.params["args_tree"].unflatten(leaves)
+    decrements = rest[0] if rest else literal(op.params["decrement"], BOOL)
+    semaphore = resolve(t, ref, transforms)
+    if not semaphore.storage.is_handed_on:
+        t.note(semaphore, writes=True)
+        t.statement("wait({}, {});", semaphore.node, count.node, synchronizes=True)
+    counters.take(t, semaphore, count)
+    if not decrements.literal:
+        _signal(t, semaphore, t.where(decrements, 0, count))
+
+
+@rule("semaphore_read", knows="args_tree", moves=True)
+def read(t: Translator, op: Operation, *leaves: Value | Ref) -> Value:
+    """A copy counts from its start, as in Pallas's interpreter, but in bytes."""
+    return counters.read(t, resolve(t, *op.params["args_tree"].unflatten(leaves)))
+
+
+@rule("get_barrier_semaphore", moves=True)
+def barrier_semaphore(t: Translator, op: Operation) -> Ref:
+    return current_grid(t).own(Storage("barrier_semaphore", semaphore="sem"))
