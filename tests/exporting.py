@@ -1,12 +1,14 @@
 """Runs what --emit=pallas writes: JAX must lower it for a TPU, and Pallas's TPU interpreter gives its results."""
 
+import contextlib
 import json
 import os
 import subprocess
+from unittest import mock
 
 import numpy as np
 
-os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ.update(JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="4")
 import jax
 from jax.experimental.pallas import tpu as pltpu
 
@@ -27,9 +29,14 @@ DTYPES = {
 }
 
 
+@contextlib.contextmanager
 def on_chip(chip="v5p"):
-    device = jax.sharding.AbstractDevice(*DEVICES[chip], "tpu")
-    return jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=device))
+    """Under shard_map, Pallas would ask the mesh's own devices, which are this processor."""
+    kind, cores = DEVICES[chip]
+    mesh = jax.sharding.AbstractMesh((), (), abstract_device=jax.sharding.AbstractDevice(kind, cores, "tpu"))
+    answers = {"get_device_kind": lambda: kind, "get_num_device_cores": lambda: cores}
+    with jax.sharding.use_abstract_mesh(mesh), mock.patch.multiple(pltpu.get_tpu_info.__module__, **answers):
+        yield
 
 
 def lower(function, *arguments, chip="v5p"):

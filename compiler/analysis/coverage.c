@@ -205,7 +205,7 @@ static const Size *at_call(Arena *arena, const Size *size, const Op *call) {
 static bool writes_whole_operand(Sweep *sweep, const RefAccess *access) {
     const Op *op = access->op;
     if (op->opcode != OP_CALL)
-        return op->opcode == OP_STORE ? !ir_mask(op) : !ir_is_direct_access(op);
+        return op->opcode == OP_STORE ? !ir_mask(op) : !ir_is_direct_access(op) && !ir_is_remote_copy(op);
     Coverage inner = coverage_of(sweep->analysis, op->as.callee, access_parameter(access));
     for (int i = 0; inner.is_whole && i < inner.conditions.count; i++)
         inner.is_whole = require(sweep, at_call(sweep->arena, inner.conditions.items[i], op),

@@ -28,6 +28,10 @@ static void record_effects(Dataflow *dataflow, const Op *op, int position) {
     // Another core may write only after a signal, and the write is seen only after a wait.
     if (op_has(op, TRAIT_SYNCHRONISES))
         VEC_PUSH(arena, &dataflow->core_syncs, position);
+    if (ir_is_remote_copy(op)) {
+        map_put(arena, &dataflow->receivers, ir_view_root(ir_operand(op, 1)), op);
+        dataflow->has_remote_copies = true;
+    }
 }
 
 static void record_region(Dataflow *dataflow, const Region *region) {
@@ -50,6 +54,9 @@ Dataflow *dataflow_of(Arena *arena, const Func *func) {
     dataflow->func = func;
     dataflow->users = ir_find_users(dataflow->tables, func->body);
     record_region(dataflow, func->body);
+    // Such a copy is a signal too, and any copy_wait may be for one.
+    if (dataflow->has_remote_copies)
+        dataflow->core_syncs = dataflow->syncs;
     return dataflow;
 }
 

@@ -5,6 +5,7 @@
 
 #include "analysis/alias.h"
 #include "ir/access.h"
+#include "ir/devices.h"
 #include "ir/ir.h"
 
 typedef VEC(int) Positions;
@@ -18,6 +19,8 @@ typedef struct Dataflow {
     Map writes, staged_writes; // Positions, by storage_of and by staged_storage_of
     Positions core_syncs;      // where another core may have written any ref
     Positions syncs;           // the same, and where a copy in flight may have
+    Map receivers;             // the refs, not views, that a copy from another core or device writes
+    bool has_remote_copies;
 } Dataflow;
 
 Dataflow *dataflow_of(Arena *arena, const Func *func);

@@ -49,7 +49,8 @@ typedef struct Frame {
     VEC(OpenLoop) loops;
 
     bool is_task;
-    LlvmValue core;         // the runtime's handle, in a mesh of several cores
+    LlvmValue core;         // the runtime's handle, in a mesh of several cores or on devices
+    int cores_of_device;    // of that mesh
     Values core_semaphores; // to check when every core is done
 } Frame;
 

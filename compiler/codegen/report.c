@@ -73,10 +73,13 @@ void report_fault(Emitter *e, LlvmValue position, LlvmValue excerpt, const Regio
     add_message(&report, arena_format(e->arena, " [%s]\n", message.code), 0, NULL);
     report_add_word(&report, "%s", excerpt);
     Values indices = {0};
+    const char *device = region ? fault_device(e->arena, region, &indices) : "";
     const char *step = region ? fault_grid_step(e->arena, region, &indices) : "";
-    if (*step)
-        add_message(&report, arena_format(e->arena, "note: at grid step %s", step), indices.count,
-                    holes_of(e, indices.count, indices.items));
+    if (*device || *step)
+        add_message(&report,
+                    arena_format(e->arena, "note: %s%s%s%s%s", *device ? "on device " : "", device,
+                                 *device && *step ? ", " : "", *step ? "at grid step " : "", step),
+                    indices.count, holes_of(e, indices.count, indices.items));
     int status = fault_status(message.code) ? fault_status(message.code) : TILE_ERROR_ARGUMENT;
     e->backend->fault(e, status, text_string(&report.format), report.words);
 }

@@ -12,6 +12,8 @@ typedef struct Explanation {
 // clang-format off
 #define KERNEL(body) "kernel k(in x: f32[8, 128], out o: f32[8, 128]) {\n" body "}\n"
 #define BLOCKED(grid, block) grid "\nkernel k(out o: f32[16, 128] " block ") {\n    o = 1;\n}\n"
+#define ON_DEVICES(start) \
+    "@devices(x: 2)\nkernel k(scratch ready: sem @barrier, scratch s: sem) {\n" start "    signal(s, device = 1 - x);\n    wait(s);\n}\n"
 #define COPYING(body) "kernel k(in x: f32[8, 128], out o: f32[8, 128], scratch t: f32[8, 128], scratch s: dma_sem) {\n" body "}\n"
 #define CALLING(body) "kernel halve(in a: f32[8], out b: f32[8]) { b = a / 2; }\nprogram p(inout x: f32[16]) {\n" body "}\n"
 #define ON_TPU " --target=tpu-sim"
@@ -31,6 +33,8 @@ static const Explanation EXPLANATIONS[] = {
     {"deadlock", "A core waits for something that nothing will do.", "run x=ones",
      COPYING("    copy_wait(x, o, s);\n"), COPYING("    copy_start(x, o, s);\n    copy_wait(x, o, s);\n")},
     {"device", "There is no CUDA driver or GPU, the object has no code for the GPU, or the driver failed.", NULL, NULL, NULL},
+    {"early-access", "A kernel with a @barrier semaphore reaches a device that may not have begun it. A warning.", "run" ON_TPU,
+     ON_DEVICES(""), ON_DEVICES("    signal(ready, device = 1 - x);\n    wait(ready);\n")},
     {"host-tile", "A program computes with a tile. Only kernels do.", "check",
      "program p(inout x: f32[8]) {\n    x += 1;\n}\n", "program p(inout x: f32[8]) {\n    kernel() { x += 1; }\n}\n"},
     {"import", "An imported file cannot be found or read, or files import each other.", "check",

@@ -167,7 +167,8 @@ static const char *set_vmem_limit(Options *options, const Option *option, const 
 }
 
 static const char *add_warning_rule(Options *options, const Option *option, const char *value) {
-    static const char *const WARNINGS[] = {"block-shape", "mosaic", "relayout", "unwritten-output"};
+    static const char *const WARNINGS[] = {"block-shape", "early-access", "mosaic", "relayout",
+                                           "unwritten-output"};
     static const struct {
         const char *start;
         Severity severity;
@@ -191,7 +192,7 @@ static const char *add_warning_rule(Options *options, const Option *option, cons
                      (WarningRule){WARNINGS[i], FORMS[form].severity});
             known = true;
         }
-    return known ? NULL : "a warning: block-shape, mosaic, relayout, unwritten-output or all";
+    return known ? NULL : "a warning: block-shape, early-access, mosaic, relayout, unwritten-output or all";
 }
 
 static const char *add_dumps(Options *options, const Option *option, const char *value) {

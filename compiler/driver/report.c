@@ -122,8 +122,9 @@ static void print_summary(Report *report) {
     const Object *object = report->entry->object;
     Text *out = &report->text;
     double traffic = estimate->hbm_read_bytes + estimate->hbm_written_bytes;
-    text_format(out, "%s on %s: %s, bound by %s\n\n", report->entry->name, object->chip->name,
-                time_text(report, estimate->seconds), estimate->bound);
+    text_format(out, "%s on %s%s: %s, bound by %s\n\n", report->entry->name,
+                estimate->devices > 1 ? arena_format(report->arena, "%d x ", estimate->devices) : "",
+                object->chip->name, time_text(report, estimate->seconds), estimate->bound);
     text_format(out, "steps      %" PRId64 " on %d core%s\n", estimate->steps, estimate->cores,
                 estimate->cores == 1 ? "" : "s");
     if (estimate->flops > 0)
@@ -133,7 +134,12 @@ static void print_summary(Report *report) {
                     100 * (1 - share(estimate->flops, estimate->mxu_flops)));
     text_format(out, "hbm        %s read and %s written, at %.0f of %.0f GB/s\n",
                 bytes_text(report, estimate->hbm_read_bytes), bytes_text(report, estimate->hbm_written_bytes),
-                share(traffic, estimate->seconds) / 1e9, object->chip->hbm_rate / 1e9);
+                share(traffic, estimate->seconds) / 1e9, object->chip->hbm_rate * estimate->devices / 1e9);
+    if (estimate->devices > 1)
+        text_format(out, "links      %s in all, the busiest at %.0f of %.0f GB/s\n",
+                    bytes_text(report, estimate->link_bytes),
+                    share(estimate->link_busy, estimate->seconds) * object->chip->link_rate / 1e9,
+                    object->chip->link_rate / 1e9);
     text_format(out, "vmem       %s of %s at the peak; padding is %.0f%% of the buffers\n",
                 bytes_text(report, (double)estimate->vmem_bytes),
                 bytes_text(report, (double)object->vmem_limit),
@@ -144,15 +150,19 @@ static void print_summary(Report *report) {
                 bytes_text(report, estimate->relayout_bytes));
 }
 
+static void print_unit(Report *report, const char *name, double seconds) {
+    text_format(&report->text, "%-14s %10s %4.0f%%\n", name, time_text(report, seconds),
+                100 * share(seconds, report->estimate->seconds));
+}
+
 static void print_units(Report *report) {
     const SimEstimate *estimate = report->estimate;
     text_format(&report->text, "\n%-14s %10s\n", "unit", "busy");
-    for (int unit = 0; unit <= UNIT_COUNT; unit++) {
-        double seconds = unit < UNIT_COUNT ? estimate->busy[unit] : estimate->step_overhead;
-        text_format(&report->text, "%-14s %10s %4.0f%%\n",
-                    unit < UNIT_COUNT ? UNIT_NAMES[unit] : "step-overhead", time_text(report, seconds),
-                    100 * share(seconds, estimate->seconds));
-    }
+    for (int unit = 0; unit < UNIT_COUNT; unit++)
+        print_unit(report, UNIT_NAMES[unit], estimate->busy[unit]);
+    if (estimate->devices > 1)
+        print_unit(report, "link", estimate->link_busy);
+    print_unit(report, "step-overhead", estimate->step_overhead);
 }
 
 static void print_buffers(Report *report) {
@@ -243,6 +253,7 @@ static void print_json_totals(const Report *report, Json *json) {
     json_new_line(json);
     json_count(json, "hbm_read_bytes", estimate->hbm_read_bytes);
     json_count(json, "hbm_written_bytes", estimate->hbm_written_bytes);
+    json_count(json, "link_bytes", estimate->link_bytes);
     json_integer(json, "smem_bytes", estimate->smem_bytes);
     json_integer(json, "padding_bytes", report->padding_bytes);
     json_new_line(json);
@@ -258,6 +269,7 @@ static void print_json(Report *report) {
     json_begin_object(&json, NULL);
     json_string(&json, "entry", report->entry->name);
     json_string(&json, "chip", report->entry->object->chip->name);
+    json_integer(&json, "devices", estimate->devices);
     json_integer(&json, "cores", estimate->cores);
     json_integer(&json, "guesses", estimate->guesses);
     print_json_totals(report, &json);
@@ -265,6 +277,7 @@ static void print_json(Report *report) {
     json_begin_object(&json, "busy_seconds");
     for (int unit = 0; unit < UNIT_COUNT; unit++)
         json_number(&json, UNIT_NAMES[unit], estimate->busy[unit]);
+    json_number(&json, "link", estimate->link_busy);
     json_number(&json, "step-overhead", estimate->step_overhead);
     json_end_object(&json);
     print_json_buffers(report, &json);

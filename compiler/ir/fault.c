@@ -2,6 +2,7 @@
 #include "ir/fault.h"
 
 #include "ir/access.h"
+#include "ir/devices.h"
 
 #include <inttypes.h>
 
@@ -69,6 +70,16 @@ static void print_step(Text *out, const Region *region, Values *indices) {
 const char *fault_grid_step(Arena *arena, const Region *region, Values *indices) {
     Text text = {.arena = arena};
     print_step(&text, region, indices);
+    return text_string(&text);
+}
+
+const char *fault_device(Arena *arena, const Region *region, Values *indices) {
+    Text text = {.arena = arena};
+    Devices mesh = region->parent ? ir_devices_of(region->parent) : (Devices){0};
+    for (int axis = 0; axis < mesh.rank; axis++) {
+        Value *index = ir_device_index(&mesh, axis);
+        print_index(&text, index->name ? index->name : "index", index, indices);
+    }
     return text_string(&text);
 }
 

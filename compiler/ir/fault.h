@@ -17,6 +17,8 @@ enum { FAULT_INDEX_SEPARATOR = '.' };
 // "i = {}, j = {}" for the grids around `region`, outermost first; adds their indices to `indices`.
 // From inside an index map these are the map's own arguments. "" outside any grid with axes.
 const char *fault_grid_step(Arena *arena, const Region *region, Values *indices);
+// "x = {}, y = {}" for the device that `region` is on, likewise. "" outside any @devices.
+const char *fault_device(Arena *arena, const Region *region, Values *indices);
 
 // A wait on one core that nothing can satisfy. The holes: what the semaphore holds, and what is needed.
 Message fault_endless_wait(Arena *arena, const Value *semaphore);

@@ -88,6 +88,7 @@ typedef struct Binding {
     bool accumulates;    // parallel steps share this inout, and only combine values into it,
     Elementwise combine; // by this operation. No back end sees that: see passes/split_accumulators.c.
     int buffers;         // that a TPU's pipeline gives its blocks; 0 if the source does not say
+    bool is_barrier;     // a sem that other devices may signal before this one has begun the kernel
 } Binding;
 
 // The operations that are associative and commutative, and that the language lets parallel steps share.
@@ -174,8 +175,9 @@ typedef union Attributes {
     Message message;
     struct {
         int64_t step;
-        bool over_strips;  // from fuse-rows: each pass takes the next `step` rows of the refs that it views
-        bool is_grid_axis; // from steps-to-loops: a fault names its index as part of the step
+        bool over_strips;    // from fuse-rows: each pass takes the next `step` rows of the refs that it views
+        bool is_grid_axis;   // from steps-to-loops: a fault names its index as part of the step
+        bool is_device_axis; // of @devices: its passes run at once. See devices.h.
     };
     bool fused; // from fuse-stores: a store runs inside the reduction that reads it back
     bool done;  // from expand-ops: a copy_start only counts its bytes, which have been moved

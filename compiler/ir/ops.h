@@ -124,7 +124,8 @@ typedef enum OpTrait {
     X(CHECK, "check", MESSAGE, EFFECT_OBSERVED, 0) \
     /* (a value for each hole): prints the message and a newline. */ \
     X(PRINT, "print", MESSAGE, EFFECT_OBSERVED, 0) \
-    /* (source ref, destination ref [, dma_sem]). The extents are equal, and may be run-time. */ \
+    /* (source ref, destination ref [, dma_sem]). The extents are equal, and may be run-time. A copy_start \
+       to another core or device goes on with (the sender's semaphore, core, device); see devices.h. */ \
     X(COPY, "copy", NONE, EFFECT_READ | EFFECT_WRITE, 0) \
     X(COPY_START, "copy_start", DONE, EFFECT_ALL, 0) \
     X(COPY_WAIT, "copy_wait", NONE, EFFECT_ALL, 0) \
@@ -132,7 +133,7 @@ typedef enum OpTrait {
     X(ASYNC_COPY, "async_copy", NONE, EFFECT_READ | EFFECT_WRITE, 0) \
     /* (constant count, refs...): waits for all but the last `count` of those, which fill these refs. */ \
     X(ASYNC_WAIT, "async_wait", NONE, EFFECT_OBSERVED, 0) \
-    /* (sem, count [, core]) and (sem, count). The count is not negative and the core exists. */ \
+    /* (sem, count [, core [, device]]) and (sem, count). The count is not negative, and the others exist. */ \
     X(SIGNAL, "signal", NONE, EFFECT_ALL, TRAIT_SYNCHRONISES) \
     X(WAIT, "wait", NONE, EFFECT_ALL, TRAIT_SYNCHRONISES) \
     /* (): waits for every core of the enclosing mesh, if there is one. */ \

@@ -2,6 +2,7 @@
 #include "ir/verify.h"
 
 #include "ir/access.h"
+#include "ir/devices.h"
 #include "ir/verifier.h"
 
 #include <ctype.h>
@@ -189,6 +190,21 @@ static void verify_control(Verifier *verifier, const Op *op) {
                 "count in i32, by a step that is not 0");
 }
 
+static void verify_device_loop(Verifier *verifier, const Op *op, Zone zone) {
+    int rank = 0;
+    int64_t count = 1;
+    const Op *loop = op;
+    for (Scalar from, to; ir_is_device_loop(loop); loop = loop->parent->parent) {
+        REQUIRE(verifier,
+                ir_constant(ir_operand(loop, 0), &from) && ir_constant(ir_operand(loop, 1), &to) &&
+                    from.i == 0 && to.i >= 1 && (count *= to.i) <= LIMIT_MESH_CORES && ++rank <= LIMIT_RANK,
+                "count a constant number of devices from 0, within the limit");
+    }
+    REQUIRE(verifier, zone == ZONE_PROLOGUE && !loop && op->as.step == 1 && !op->results.count,
+            "be the outermost in a kernel, and carry nothing, to be over devices");
+    REQUIRE(verifier, !verifier->kernel_grid, "hold its kernel's grid");
+}
+
 static bool are_indices(const Values *values, int count) {
     bool all = values->count >= count;
     for (int i = 0; all && i < count; i++)
@@ -218,6 +234,10 @@ static void verify_binding(Verifier *verifier, const Op *op, int index) {
                 item.kind != BLOCK_ELEMENT || item.size != EXTENT_DYNAMIC || !role_is_written(binding->role),
                 "write only windows of a fixed size");
     }
+    REQUIRE(verifier,
+            !binding->is_barrier ||
+                (binding->role == ROLE_SCRATCH && source->dtype == DTYPE_SEM && source->rank == 0),
+            "have one scratch sem as a barrier");
     REQUIRE(verifier, type_fills_bytes(seen) && type_fills_bytes(source), "bind whole bytes");
     REQUIRE(verifier, verify_alike(&block, seen), "give its body refs of their blocks' types");
     if (binding->role == ROLE_SCRATCH)
@@ -285,7 +305,7 @@ static void verify_grid(Verifier *verifier, const Op *op, Zone zone) {
     if (grid->kind != GRID_STEPS)
         REQUIRE(verifier,
                 zone != ZONE_BODY && grid->axis_count == 1 && ir_constant(ir_operand(op, 0), &cores) &&
-                    cores.i >= 1 && cores.i <= LIMIT_MESH_CORES,
+                    cores.i >= 1 && cores.i * ir_devices_of(op).count <= LIMIT_MESH_CORES,
                 "be a kernel's, with one axis of constant size within the limit, to be a mesh");
     if (zone == ZONE_PROLOGUE)
         verify_kernel_grid(verifier, op);
@@ -350,11 +370,14 @@ static void verify_op(Verifier *verifier, const Op *op, Zone zone) {
         verify_call(verifier, op);
     else
         verify_op_types(verifier, op);
+    if (ir_is_device_loop(op))
+        verify_device_loop(verifier, op, zone);
     require_shallow(verifier, view_depth(op), "views of views");
     verify_place(verifier, op, zone);
     for (int i = 0; i < op->regions.count; i++)
         verify_region(verifier, op->regions.items[i], zone_inside(op, i, zone));
     locate(verifier, op);
+    REQUIRE(verifier, !ir_is_device_loop(op) || verifier->kernel_grid, "hold its kernel's grid");
     define(verifier, &op->results, op, NULL);
 }
 

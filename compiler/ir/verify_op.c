@@ -1,4 +1,5 @@
 // The type rule of each op that has no regions. Tilings are check-layout's concern, and are not compared.
+#include "ir/devices.h"
 #include "ir/verifier.h"
 
 enum { ANY_NUMBER = INT32_MAX };
@@ -328,9 +329,24 @@ static void require_semaphore(Verifier *verifier, const Type *type, Dtype dtype)
             dtype == DTYPE_SEM ? "take one sem" : "take one dma_sem");
 }
 
+static void verify_remote_copy(Verifier *verifier, const Op *op) {
+    for (int i = REMOTE_RECEIVED; i <= REMOTE_SENT; i++)
+        REQUIRE(verifier, dtype_is_semaphore(operand_type(op, i)->dtype) && operand_type(op, i)->rank == 0,
+                "take one semaphore for each end");
+    REQUIRE(verifier,
+            verify_is_scalar(ir_operand(op, REMOTE_CORE), DTYPE_I32) &&
+                verify_is_scalar(ir_operand(op, REMOTE_DEVICE), DTYPE_I32),
+            "take its core and device as i32 scalars");
+    const Op *kernel = op;
+    while (ir_enclosing(kernel, OP_GRID))
+        kernel = ir_enclosing(kernel, OP_GRID);
+    REQUIRE(verifier, ir_has_fixed_address(ir_view_root(ir_operand(op, 1)), kernel),
+            "write an operand without blocks, or scratch of a fixed size");
+}
+
 static void verify_copy(Verifier *verifier, const Op *op) {
-    int count = op->opcode == OP_COPY ? 2 : 3;
-    require_form(verifier, op, count, count, count, 0);
+    int count = op->opcode == OP_COPY ? 2 : ir_is_remote_copy(op) ? REMOTE_OPERANDS : 3;
+    require_form(verifier, op, count, count, count < REMOTE_CORE ? count : REMOTE_CORE, 0);
     const Type *from = operand_type(op, 0), *to = operand_type(op, 1);
     bool fits = from->dtype == to->dtype && !dtype_is_semaphore(from->dtype) && from->rank == to->rank;
     for (int axis = 0; fits && axis < from->rank; axis++)
@@ -338,6 +354,8 @@ static void verify_copy(Verifier *verifier, const Op *op) {
     REQUIRE(verifier, fits, "take two refs of one element type and shape");
     if (count == 3)
         require_semaphore(verifier, operand_type(op, 2), DTYPE_DMA_SEM);
+    else if (count == REMOTE_OPERANDS)
+        verify_remote_copy(verifier, op);
 }
 
 static void verify_async(Verifier *verifier, const Op *op) {
@@ -355,11 +373,11 @@ static void verify_async(Verifier *verifier, const Op *op) {
 }
 
 static void verify_signal(Verifier *verifier, const Op *op) {
-    require_form(verifier, op, 2, op->opcode == OP_SIGNAL ? 3 : 2, 1, 0);
+    require_form(verifier, op, 2, op->opcode == OP_SIGNAL ? 4 : 2, 1, 0);
     require_semaphore(verifier, operand_type(op, 0), DTYPE_SEM);
     for (int i = 1; i < op->operands.count; i++)
         REQUIRE(verifier, verify_is_scalar(ir_operand(op, i), DTYPE_I32),
-                "take its count and core as i32 scalars");
+                "take its count, core and device as i32 scalars");
 }
 
 static void verify_source(Verifier *verifier, const Op *op) {

@@ -139,6 +139,8 @@ static bool is_for_one_step(const Value *ref, const Op *op, Pin *pin) {
 }
 
 static FirstRead first_read(UnsetChecker *checker, const Value *ref) {
+    if (map_get(&checker->dataflow->receivers, ref)) // the other core may be anywhere in the kernel
+        return (FirstRead){0};
     RefAccesses accesses = accesses_of(checker->dataflow, ref, NULL, ENTER_NO_GRID);
     const Op *read = NULL;
     Pin pin = {0};

@@ -33,6 +33,8 @@ bool serialize_sharers(const Value *ref) {
 static void densify_block(Densifier *densifier, Op *grid, Value *block) {
     Arena *arena = densifier->context->arena;
     Region *body = ir_grid_body(grid);
+    if (ir_receives(body, block))
+        return;
     Builder start = ir_builder_before(arena, body->first), end = ir_builder_before(arena, body->last);
     start.span = end.span = ir_binding_of(block)->span;
     Value *dense = lower_build_scratch(&start, block->type, block->name);

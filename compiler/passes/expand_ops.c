@@ -100,10 +100,22 @@ static void expand_copy(Builder *builder, Op *op) {
         op->as.done = true;
 }
 
+// Only the back end can find another core's memory, so the copy stays. That core may be this one, and a
+// source that might then overlap the destination is read first.
+static void expand_remote_copy(Builder *builder, Op *op) {
+    Value *from = ir_operand(op, 0), *to = ir_operand(op, 1);
+    if (storage_of(from) != storage_of(to) || same_ref(from, to))
+        return;
+    op->operands.items[0] = lower_build_scratch(builder, from->type, storage_of(from)->name);
+    IR_BUILD(builder, OP_COPY, NULL, from, ir_operand(op, 0));
+}
+
 static void expand(Op *op, void *data) {
     Expander *expander = data;
     Builder builder = ir_builder_before(expander->arena, op);
-    if (op->opcode == OP_COPY || (op->opcode == OP_COPY_START && !op->as.done)) {
+    if (ir_is_remote_copy(op)) {
+        expand_remote_copy(&builder, op);
+    } else if (op->opcode == OP_COPY || (op->opcode == OP_COPY_START && !op->as.done)) {
         expand_copy(&builder, op);
     } else if (op->results.count == 1 && op->operands.count && !op->regions.count) {
         Value *result = expand_value(&builder, op);

@@ -7,7 +7,7 @@
 #define LIMIT_RANK DTYPE_MAX_RANK        // axes of a tile, a ref or a grid
 #define LIMIT_EXTENT INT64_C(0x7FFFFFFF) // positions along one axis
 #define LIMIT_TILE_ELEMENTS (1 << 28)    // elements of one value, block or kernel scratch
-#define LIMIT_MESH_CORES 256             // cores of one @mesh
+#define LIMIT_MESH_CORES 256             // cores of one @mesh, over all its @devices
 #define LIMIT_BLOCK_BUFFERS 16           // buffers of one @block
 #define LIMIT_SOURCE_BYTES (64 << 20)    // bytes of one source file
 #define LIMIT_SYNTAX_NODES 3000000       // names, numbers and operators in one source file

@@ -79,11 +79,20 @@ typedef struct TileSemaphore {
 // Runs a thread for each core. Each workspace begins with `semaphore_bytes` of zeroed semaphores.
 int64_t tile_rt_mesh(TileTask task, void *environment, int64_t workspace_bytes, int64_t cores,
                      int64_t semaphore_bytes);
+// The same for the cores of each of several devices, which are numbered one device after another. `names` has
+// each device's coordinates, for faults.
+int64_t tile_rt_devices(TileTask task, void *environment, int64_t workspace_bytes, int64_t cores,
+                        int64_t semaphore_bytes, int64_t devices, const char *const *names);
+// What is in the target core's workspace where `address` is in this one's.
+void *tile_rt_peer_address(void *worker, void *address, int64_t target);
 void tile_rt_signal(void *worker, TileSemaphore *semaphore, int64_t count, int64_t target,
                     const TileSite *site);
 // These return a status, which the core must return if it is not 0.
 int64_t tile_rt_wait(void *worker, TileSemaphore *semaphore, int64_t count, const TileSite *site);
+// Among the cores of one device.
 int64_t tile_rt_barrier(void *worker, const TileSite *site);
+// Waits until every core of every device has called it.
+int64_t tile_rt_begin(void *worker);
 // Only asks whether another core has failed.
 int64_t tile_rt_poll(void *worker);
 // Waits until every core has run its body, so that no signal is still to come.
@@ -127,7 +136,8 @@ void tile_rt_restore_ties(int64_t dtype, int64_t count, const void *values, int6
     X(tile_rt_check_operands) X(tile_rt_fault) X(tile_rt_print) X(tile_rt_acquire) X(tile_rt_release) \
     X(tile_rt_features) X(tile_rt_is_too_large_to_cache) X(tile_rt_parallel) X(tile_rt_next) \
     X(tile_rt_mesh) X(tile_rt_signal) X(tile_rt_wait) X(tile_rt_barrier) X(tile_rt_poll) \
-    X(tile_rt_poll_cancel) X(tile_rt_finish) X(tile_rt_move_window) X(tile_rt_sort) X(tile_rt_restore_ties)
+    X(tile_rt_poll_cancel) X(tile_rt_finish) X(tile_rt_move_window) X(tile_rt_sort) X(tile_rt_restore_ties) \
+    X(tile_rt_devices) X(tile_rt_peer_address) X(tile_rt_begin)
 // clang-format on
 
 #endif

@@ -1,5 +1,5 @@
-// A mesh: a thread for each core, and their semaphores and barriers. One mutex guards all of it, so a
-// deadlock is seen exactly: every core that has not ended waits for something that is not there.
+// A mesh: a thread for each core of each device, and their semaphores and barriers. One mutex guards all of
+// it, so a deadlock is seen exactly: every core that has not ended waits for something that is not there.
 #include "core/cancel.h"
 #include "core/error.h"
 #include "cpu/calls.h"
@@ -11,7 +11,13 @@
 
 enum { STOPPED = -1 }; // the status of a core that another's fault released
 
-typedef enum MeshCoreState { CORE_RUNNING, CORE_WAITING, CORE_AT_BARRIER, CORE_FINISHED } MeshCoreState;
+typedef enum MeshCoreState {
+    CORE_RUNNING,
+    CORE_WAITING,
+    CORE_AT_BARRIER,
+    CORE_BEGINNING,
+    CORE_FINISHED
+} MeshCoreState;
 
 typedef struct MeshCore {
     struct Mesh *mesh;
@@ -20,16 +26,19 @@ typedef struct MeshCore {
     MeshCoreState state;
     const TileSite *site;
     const TileSemaphore *semaphore;
-    int64_t wanted; // the count, or the number of the barrier
+    int64_t wanted;         // the count, or the number of the barrier
+    struct MeshCore *first; // of its device, which keeps the next two
+    int64_t barriers_passed, at_barrier;
 } MeshCore;
 
 typedef struct Mesh {
     TileTask task;
     void *environment;
-    int64_t count, semaphore_bytes;
+    int64_t count, cores_of_device, semaphore_bytes;
+    const char *const *device_names; // NULL without devices
     pthread_mutex_t mutex;
     pthread_cond_t changed;
-    int64_t barriers_passed, at_barrier, finished;
+    int64_t begun, finished;
     Cancellation cancellation;
     _Atomic int64_t status; // of the first fault
     char error[ERROR_TEXT_BYTES];
@@ -48,7 +57,8 @@ static void fail(Mesh *mesh, int64_t status) {
 static bool can_go_on(const MeshCore *core) {
     switch (core->state) {
     case CORE_WAITING: return core->semaphore->count >= core->wanted;
-    case CORE_AT_BARRIER: return core->mesh->barriers_passed > core->wanted;
+    case CORE_AT_BARRIER: return core->first->barriers_passed > core->wanted;
+    case CORE_BEGINNING: return core->mesh->begun == core->mesh->count;
     case CORE_FINISHED: return core->mesh->finished == core->mesh->count;
     case CORE_RUNNING: break;
     }
@@ -56,7 +66,12 @@ static bool can_go_on(const MeshCore *core) {
 }
 
 static void describe_core(const MeshCore *core, int index) {
-    tile_error_append("note: core %d ", index);
+    const Mesh *mesh = core->mesh;
+    tile_error_append("note: ");
+    if (mesh->cores_of_device > 1)
+        tile_error_append("core %d %s", (int)(core - core->first), mesh->device_names ? "of " : "");
+    if (mesh->device_names)
+        tile_error_append("device %s ", mesh->device_names[index / mesh->cores_of_device]);
     if (core->state == CORE_FINISHED)
         tile_error_append("has ended");
     else if (core->state == CORE_AT_BARRIER)
@@ -69,7 +84,7 @@ static void describe_core(const MeshCore *core, int index) {
 static void detect_deadlock(Mesh *mesh) {
     const MeshCore *first = NULL;
     for (const MeshCore *core = mesh->cores; core < mesh->cores + mesh->count; core++) {
-        if (can_go_on(core))
+        if (can_go_on(core) || core->state == CORE_BEGINNING)
             return;
         if (core->state != CORE_FINISHED && (!first || core->state < first->state))
             first = core;
@@ -77,8 +92,8 @@ static void detect_deadlock(Mesh *mesh) {
     if (!first)
         return;
     tile_error_set(first->site->position);
-    tile_error_append(": error: nothing can end this wait: no core can go on [deadlock]\n%s",
-                      first->site->excerpt);
+    tile_error_append(": error: nothing can end this wait: no %s can go on [deadlock]\n%s",
+                      mesh->device_names ? "device" : "core", first->site->excerpt);
     for (int i = 0; i < mesh->count; i++) {
         tile_error_append("%s", i ? "\n" : "");
         describe_core(&mesh->cores[i], i);
@@ -103,13 +118,18 @@ static int64_t block(MeshCore *core, MeshCoreState state, const TileSite *site, 
     return mesh->status ? STOPPED : TILE_OK;
 }
 
+void *tile_rt_peer_address(void *worker, void *address, int64_t target) {
+    const MeshCore *core = worker;
+    return core->mesh->cores[target].workspace + ((char *)address - core->workspace);
+}
+
 void tile_rt_signal(void *worker, TileSemaphore *semaphore, int64_t count, int64_t target,
                     const TileSite *site) {
     MeshCore *core = worker;
     Mesh *mesh = core->mesh;
     uintptr_t offset = (uintptr_t)semaphore - (uintptr_t)core->workspace;
     if (offset < (uintptr_t)mesh->semaphore_bytes) // else it is the program's, and all cores share it
-        semaphore = (TileSemaphore *)(mesh->cores[target].workspace + offset);
+        semaphore = tile_rt_peer_address(worker, semaphore, target);
     pthread_mutex_lock(&mesh->mutex);
     semaphore->count += count;
     semaphore->last_added = site;
@@ -132,10 +152,10 @@ int64_t tile_rt_barrier(void *worker, const TileSite *site) {
     MeshCore *core = worker;
     Mesh *mesh = core->mesh;
     pthread_mutex_lock(&mesh->mutex);
-    int64_t number = mesh->barriers_passed;
-    if (++mesh->at_barrier == mesh->count) {
-        mesh->at_barrier = 0;
-        mesh->barriers_passed++;
+    int64_t number = core->first->barriers_passed;
+    if (++core->first->at_barrier == mesh->cores_of_device) {
+        core->first->at_barrier = 0;
+        core->first->barriers_passed++;
         pthread_cond_broadcast(&mesh->changed);
     }
     int64_t status = block(core, CORE_AT_BARRIER, site, number);
@@ -147,15 +167,25 @@ int64_t tile_rt_poll(void *worker) {
     return ((const MeshCore *)worker)->mesh->status ? STOPPED : TILE_OK;
 }
 
-int64_t tile_rt_finish(void *worker) {
-    MeshCore *core = worker;
+// `arrived` counts the cores that have got to this state.
+static int64_t wait_for_all(MeshCore *core, MeshCoreState state, int64_t *arrived) {
     Mesh *mesh = core->mesh;
     pthread_mutex_lock(&mesh->mutex);
-    if (++mesh->finished == mesh->count)
+    if (++*arrived == mesh->count)
         pthread_cond_broadcast(&mesh->changed);
-    int64_t status = block(core, CORE_FINISHED, NULL, 0);
+    int64_t status = block(core, state, NULL, 0);
     pthread_mutex_unlock(&mesh->mutex);
     return status;
+}
+
+int64_t tile_rt_begin(void *worker) {
+    MeshCore *core = worker;
+    return wait_for_all(core, CORE_BEGINNING, &core->mesh->begun);
+}
+
+int64_t tile_rt_finish(void *worker) {
+    MeshCore *core = worker;
+    return wait_for_all(core, CORE_FINISHED, &core->mesh->finished);
 }
 
 static void *run_core(void *argument) {
@@ -188,22 +218,27 @@ static void run_cores(Mesh *mesh) {
         pthread_join(mesh->cores[started].thread, NULL);
 }
 
-int64_t tile_rt_mesh(TileTask task, void *environment, int64_t workspace_bytes, int64_t cores,
-                     int64_t semaphore_bytes) {
-    Mesh *mesh = tile_rt_acquire((int64_t)sizeof(Mesh) + cores * (int64_t)sizeof(MeshCore));
+int64_t tile_rt_devices(TileTask task, void *environment, int64_t workspace_bytes, int64_t cores,
+                        int64_t semaphore_bytes, int64_t devices, const char *const *names) {
+    int64_t threads = cores * devices;
+    Mesh *mesh = tile_rt_acquire((int64_t)sizeof(Mesh) + threads * (int64_t)sizeof(MeshCore));
     if (!mesh)
         return TILE_ERROR_MEMORY;
     *mesh = (Mesh){.task = task,
                    .environment = environment,
+                   .cores_of_device = cores,
+                   .device_names = names,
                    .semaphore_bytes = semaphore_bytes,
                    .mutex = PTHREAD_MUTEX_INITIALIZER,
                    .changed = PTHREAD_COND_INITIALIZER};
     cancel_init(&mesh->cancellation);
     for (char *workspace;
-         mesh->count < cores && (workspace = tile_workspace_acquire(workspace_bytes, (int)mesh->count));)
-        mesh->cores[mesh->count++] =
-            (MeshCore){.mesh = mesh, .workspace = memset(workspace, 0, (size_t)semaphore_bytes)};
-    if (mesh->count == cores)
+         mesh->count < threads && (workspace = tile_workspace_acquire(workspace_bytes, (int)mesh->count));
+         mesh->count++)
+        mesh->cores[mesh->count] = (MeshCore){.mesh = mesh,
+                                              .workspace = memset(workspace, 0, (size_t)semaphore_bytes),
+                                              .first = &mesh->cores[mesh->count / cores * cores]};
+    if (mesh->count == threads)
         run_cores(mesh);
     else
         fail(mesh, TILE_ERROR_MEMORY);
@@ -216,4 +251,9 @@ int64_t tile_rt_mesh(TileTask task, void *environment, int64_t workspace_bytes, 
     pthread_mutex_destroy(&mesh->mutex);
     tile_rt_release(mesh);
     return status;
+}
+
+int64_t tile_rt_mesh(TileTask task, void *environment, int64_t workspace_bytes, int64_t cores,
+                     int64_t semaphore_bytes) {
+    return tile_rt_devices(task, environment, workspace_bytes, cores, semaphore_bytes, 1, NULL);
 }

@@ -88,16 +88,18 @@ static void warn_of_unwritten(Machine *machine, const CallOptions *options) {
 static void run(Machine *machine, const int64_t *dims, const CallOptions *options) {
     check_dims(machine, dims);
     find_shapes(machine, dims);
+    cores_prepare(machine);
     if (options->estimate)
         machine->timing = timing_new(machine, options->estimate, options->trace);
     else
         check_arrays(machine);
     if (options->estimating)
         prepare_estimate(machine);
-    core_prepare(machine, &machine->sequencer, 0);
     for (int i = 0; i < machine->entry->dim_count; i++)
         machine->sequencer.registers[i].value.i = dims[i];
-    cores_run(machine, &machine->sequencer, 1);
+    schedule_run(machine);
+    if (machine->early_access && options->warn)
+        options->warn(options->user, "early-access", machine->early_access);
     if (machine->timing)
         timing_finish(machine->timing);
     else if (options->warn)

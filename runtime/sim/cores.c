@@ -1,91 +1,22 @@
-// Cores that take turns in a fixed order, their barriers, and the grid steps that they are at.
+// Devices and their cores: forks, joins, barriers, and what each core knows of the others.
 #include "sim/machine.h"
 #include "sim/timing/timing.h"
 
-#include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
-Step *step_retain(Step *step) {
-    if (step)
-        step->references++;
-    return step;
+void clock_merge(const Machine *machine, int64_t *clock, const int64_t *other) {
+    for (int id = 0; id < machine->core_count; id++)
+        if (other[id] > clock[id])
+            clock[id] = other[id];
 }
 
-void step_release(Machine *machine, Step *step) {
-    while (step && --step->references == 0) {
-        Step *parent = step->parent;
-        heap_release(&machine->heap, step);
-        step = parent;
-    }
-}
-
-static void enter_grid(Machine *machine, Core *core, const GridInfo *grid) {
-    Step *step = HEAP_NEW(&machine->heap, Step);
-    *step = (Step){.references = 1,
-                   .parent = core->step,
-                   .grid = grid,
-                   .launch = ++machine->launches,
-                   .depth = core->step ? core->step->depth + 1 : 0};
-    if (step->depth > OBJECT_MAX_GRID_DEPTH)
-        fault_malformed(machine, core, "enters too many grids");
-    core->step = step;
-}
-
-static void move_to_step(Machine *machine, Core *core, const Instruction *instruction) {
-    Step *step = core->step;
-    if (instruction->count != step->grid->axis_count)
-        fault_malformed(machine, core, "has the wrong number of indices");
-    if (step->references > 1) {
-        core->step = HEAP_NEW(&machine->heap, Step);
-        *core->step = *step;
-        core->step->references = 1;
-        step_retain(step->parent);
-        step_release(machine, step);
-    }
-    core->step->begun = true;
-    for (int axis = 0; axis < instruction->count; axis++)
-        core->step->index[axis] = (int32_t)core_value(core, instruction->operands[axis]).i;
-}
-
-void step_execute(Machine *machine, Core *core, const Instruction *instruction) {
-    Step *step = core->step;
-    if (instruction->mnemonic == ISA_ENTER) {
-        enter_grid(machine, core, &machine->entry->grids[instruction->operands[0]]);
-    } else if (!step) {
-        fault_malformed(machine, core, "is in no grid");
-    } else if (instruction->mnemonic == ISA_STEP) {
-        move_to_step(machine, core, instruction);
-    } else {
-        core->step = step_retain(step->parent);
-        step_release(machine, step);
-    }
-}
-
-const Step *step_rival(const Step *a, const Step *b, int *axis) {
-    while (a && b && a != b) {
-        if (a->launch == b->launch && a->begun && b->begun)
-            for (*axis = 0; *axis < a->grid->parallel_count; ++*axis)
-                if (a->index[*axis] != b->index[*axis])
-                    return a;
-        int difference = a->depth - b->depth;
-        a = difference >= 0 ? a->parent : a;
-        b = difference <= 0 ? b->parent : b;
-    }
-    return NULL;
-}
-
-void clock_merge(Clock *clock, const Clock *other) {
-    clock->count = other->count > clock->count ? other->count : clock->count;
-    for (int id = 0; id < other->count; id++)
-        if (other->ticks[id] > clock->ticks[id])
-            clock->ticks[id] = other->ticks[id];
-}
-
-void core_prepare(Machine *machine, Core *core, int id) {
+static void prepare(Machine *machine, Core *core, int id) {
     const Entry *entry = machine->entry;
     core->id = id;
     core->handler = -1;
     core->state = CORE_RUNNING;
+    core->child_count = 0;
     if (core->registers)
         return;
     core->instances = heap_allocate(&machine->heap, entry->buffer_count, sizeof(Instance *));
@@ -94,167 +25,190 @@ void core_prepare(Machine *machine, Core *core, int id) {
         entry->constant_count;
     for (int i = 0; i < entry->constant_count; i++)
         core->registers[~i].value.i = entry->constants[i];
-    core->clock.ticks[id] = 1;
-    core->clock.count = id >= core->clock.count ? id + 1 : core->clock.count;
+    core->clock = HEAP_ARRAY(&machine->heap, int64_t, machine->core_count);
+    core->clock[id] = 1;
 }
 
-static int waiting_position(const Machine *machine, const Core *core) {
-    return machine->entry->instructions[core->next - 1].position;
+// The first of a fork's cores, counted on their chip.
+static int first_core(const Machine *machine, const Instruction *fork) {
+    return fork->operands[2] ? machine->object->chip->cores : 0;
 }
 
-static void describe_core(Machine *machine, const Core *core) {
-    fault_say(machine, "\nnote: core %d ", core->index);
-    if (core->state == CORE_ENDED) {
-        fault_say(machine, "has ended");
-        return;
-    }
-    fault_say(machine, core->state == CORE_AT_BARRIER ? "waits at the barrier at " : "waits at ");
-    fault_say_position(machine, waiting_position(machine, core));
-    if (core->state == CORE_WAITING)
-        fault_say(machine, " for %" PRId64 " on '%s', which holds %" PRId64, core->wanted,
-                  core->awaited->buffer->name, core->held);
-}
-
-static _Noreturn void raise_deadlock(Machine *machine, const Core *cores, int count) {
-    const Core *first = cores;
-    for (int i = 1; i < count; i++)
-        first = cores[i].state < first->state ? &cores[i] : first;
-    int position = waiting_position(machine, first);
-    fault_open(machine, position, "error");
-    fault_say(machine, "nothing can end this wait: ");
-    bool is_copy = machine->entry->instructions[first->next - 1].mnemonic == ISA_DMA_WAIT;
-    if (count > 1)
-        fault_say(machine, "no core can go on");
-    else
-        fault_say(machine, "'%s' holds %" PRId64 ", and %" PRId64 " %s needed", first->awaited->buffer->name,
-                  first->held, first->wanted, is_copy ? "bytes are" : "is");
-    fault_close(machine, position, "deadlock", count > 1 ? NULL : first->step);
-    for (int i = 0; count > 1 && i < count; i++)
-        describe_core(machine, &cores[i]);
-    fault_raise(machine, TILE_ERROR_DEADLOCK);
-}
-
-// Whether the code that a core has yet to run holds a signal of this buffer.
-static bool may_signal(Machine *machine, const Core *core, const Buffer *buffer) {
+void cores_prepare(Machine *machine) {
     const Entry *entry = machine->entry;
-    bool *seen =
-        memset(machine_work(machine, 0, entry->instruction_count, 1), 0, (size_t)entry->instruction_count);
-    int *pending = machine_work(machine, 1, entry->instruction_count + 1, sizeof *pending), count = 0;
-    for (pending[count++] = core->next; count;) {
-        for (int at = pending[--count]; at < entry->instruction_count && !seen[at]; at++) {
-            const Instruction *instruction = &entry->instructions[at];
-            Mnemonic mnemonic = instruction->mnemonic;
-            seen[at] = true;
-            if (mnemonic == ISA_SIGNAL &&
-                &entry->buffers[instruction_window(entry, instruction, 0)->buffer] == buffer)
-                return true;
-            if (instruction->count && isa_operand_kind(mnemonic, instruction->count - 1) == 'j')
-                pending[count++] = instruction->operands[instruction->count - 1];
-            if (mnemonic == ISA_JUMP || mnemonic == ISA_JOIN || mnemonic == ISA_BARRIER)
-                break;
-        }
+    machine->device_count = machine->cores_of_device = 1;
+    machine->receives = HEAP_ARRAY(&machine->heap, bool, entry->buffer_count);
+    for (const Instruction *at = entry->instructions; at < entry->instructions + entry->instruction_count;
+         at++) {
+        if (at->mnemonic == ISA_FORK && first_core(machine, at) + at->operands[1] > machine->cores_of_device)
+            machine->cores_of_device = first_core(machine, at) + at->operands[1];
+        else if (at->mnemonic == ISA_DEVICES && instruction_devices(at) > machine->device_count)
+            machine->device_count = (int)instruction_devices(at);
+        else if (at->mnemonic == ISA_DMA_SEND)
+            machine->receives[instruction_window(entry, at, 2)->buffer] = true;
     }
-    return false;
+    machine->core_count = machine->device_count * machine->cores_of_device;
+    machine->devices = HEAP_ARRAY(&machine->heap, Core, machine->device_count);
+    machine->cores = HEAP_ARRAY(&machine->heap, Core, machine->core_count);
+    machine->leaves = heap_allocate(&machine->heap, machine->core_count, sizeof(Core *));
+    machine->memories = heap_allocate(&machine->heap, machine->core_count, sizeof *machine->memories);
+    machine->sequencer.is_sequencer = true;
+    prepare(machine, &machine->sequencer, 0);
 }
 
-static bool can_take(const Core *core) {
-    return core->state == CORE_WAITING && core->held >= core->wanted;
-}
-
-// A wait ends as late as it can, so that it sees every signal that could have ended it. Of the cores that can
-// go on, this picks one whose semaphore the others cannot go on to signal. Returns false if none can.
-static bool release_a_waiter(Machine *machine, Core *cores, int count) {
-    Core *chosen = NULL;
-    for (Core *core = cores + count - 1; core >= cores; core--) {
-        bool is_last_word = can_take(core);
-        for (const Core *other = cores; is_last_word && other < cores + count; other++)
-            is_last_word =
-                other == core || !can_take(other) || !may_signal(machine, other, core->awaited->buffer);
-        if (is_last_word || (!chosen && can_take(core)))
-            chosen = core;
+// Each of the cores learns all that the others have done, and starts a new tick.
+static void synchronize(Machine *machine, Core *const *cores, int count) {
+    double time = 0;
+    for (int i = 0; i < count; i++) {
+        clock_merge(machine, cores[0]->clock, cores[i]->clock);
+        time = machine->timing ? fmax(time, timing_now(machine->timing, cores[i])) : 0;
     }
-    if (chosen)
-        chosen->may_take = true;
-    return chosen;
-}
-
-void cores_run(Machine *machine, Core *cores, int count) {
-    enum { PATIENCE = 1 << 14 }; // turns; a core that polls memory never stops to let a waiter go
-    for (int64_t turn = 1;; turn++) {
-        bool progress = false, ended = true;
-        for (Core *core = cores; core < cores + count; core++) {
-            if (core->state == CORE_RUNNING || core->state == CORE_WAITING)
-                progress |= core_run(machine, core);
-            ended &= core->state == CORE_ENDED;
-        }
-        if (machine->taking_turns && (!progress || turn % PATIENCE == 0))
-            progress |= release_a_waiter(machine, cores, count);
-        if (machine->suspicion && (ended || !progress))
-            fault_raise(machine, TILE_ERROR_UNINITIALIZED);
-        if (ended || (!progress && machine->guesses))
-            return;
-        if (!progress)
-            raise_deadlock(machine, cores, count);
-    }
-}
-
-// Each of the cores learns all that the others and `outsider` have done, and starts a new tick.
-static void synchronize(Machine *machine, Core *outsider) {
-    Clock clock = outsider->clock;
-    double time = machine->timing ? timing_now(machine->timing, outsider) : 0;
-    for (int i = 0; i < machine->fork_size; i++) {
-        clock_merge(&clock, &machine->fork[i].clock);
-        double own = machine->timing ? timing_now(machine->timing, &machine->fork[i]) : 0;
-        time = own > time ? own : time;
-    }
-    for (int i = 0; i <= machine->fork_size; i++) {
-        Core *core = i < machine->fork_size ? &machine->fork[i] : outsider;
-        core->clock = clock;
-        core->clock.ticks[core->id]++;
+    for (int i = count - 1; i >= 0; i--) {
+        clock_merge(machine, cores[i]->clock, cores[0]->clock);
+        cores[i]->clock[cores[i]->id]++;
         if (machine->timing)
-            timing_wait_until(machine->timing, core, time);
+            timing_wait_until(machine->timing, cores[i], time);
     }
+}
+
+static void synchronize_children(Machine *machine, Core *parent, bool with_parent) {
+    Core *cores[CHIP_MAX_DEVICES + 1];
+    for (int i = 0; i < parent->child_count; i++)
+        cores[i] = &parent->children[i];
+    cores[parent->child_count] = parent;
+    synchronize(machine, cores, parent->child_count + with_parent);
+}
+
+// Child `i` gets the id `first + i * stride`, and finds `i` in the register `index`.
+static void start_children(Machine *machine, Core *parent, int first, int stride, Register index) {
+    for (int i = 0; i < parent->child_count; i++) {
+        Core *child = &parent->children[i];
+        prepare(machine, child, first + i * stride);
+        child->parent = parent;
+        child->index = i;
+        child->next = parent->next;
+        memcpy(child->registers, parent->registers, (size_t)machine->entry->register_count * sizeof(Cell));
+        child->registers[index] = (Cell){.value.i = i};
+    }
+    synchronize_children(machine, parent, true);
+    parent->state = CORE_FORKED;
 }
 
 void cores_fork(Machine *machine, Core *parent, const Instruction *instruction) {
-    if (machine->fork)
+    if (!parent->is_sequencer)
         fault_malformed(machine, parent, "forks inside a fork");
-    int first = instruction->operands[2] ? machine->object->chip->cores : 0, count = instruction->operands[1];
-    Core *cores = machine->fork = &machine->cores[first];
-    machine->fork_size = count;
-    machine->taking_turns = count > 1 && parent->step && parent->step->grid->parallel_count == 0;
-    for (int i = 0; i < count; i++) {
-        core_prepare(machine, &cores[i], first + i);
-        cores[i].index = i;
-        cores[i].next = parent->next;
-        cores[i].step = step_retain(parent->step);
-        memcpy(cores[i].registers, parent->registers, (size_t)machine->entry->register_count * sizeof(Cell));
-        cores[i].registers[instruction->operands[0]] = (Cell){.value.i = i};
+    int first = parent->id + first_core(machine, instruction), count = instruction->operands[1];
+    parent->children = &machine->cores[first];
+    parent->child_count = count;
+    machine->taking_turns |= count > 1 && parent->step && parent->step->grid->parallel_count == 0;
+    for (int i = 0; i < count; i++)
+        parent->children[i].step = step_retain(parent->step);
+    start_children(machine, parent, first, 1, instruction->operands[0]);
+}
+
+void cores_fork_devices(Machine *machine, Core *parent, const Instruction *instruction) {
+    if (parent->parent)
+        fault_malformed(machine, parent, "forks inside a fork");
+    parent->children = machine->devices;
+    parent->child_count = (int)instruction_devices(instruction);
+    machine->mesh = instruction;
+    machine->taking_turns = true;
+    for (int i = 0; i < parent->child_count; i++) {
+        parent->children[i].is_sequencer = true;
+        parent->children[i].step = step_of_device(machine, instruction, i);
     }
-    synchronize(machine, parent);
-    cores_run(machine, cores, count);
-    for (int i = 0; i < count; i++)
-        for (const Instance *instance = cores[i].semaphore_instances; instance;
+    start_children(machine, parent, 0, machine->cores_of_device, instruction->operands[1]);
+}
+
+// A core may be signalled until the last of all has ended.
+static void check_semaphores(Machine *machine, const Core *parent) {
+    for (const Core *core = parent->children; core < parent->children + parent->child_count; core++) {
+        for (const Instance *instance = core->semaphore_instances; instance;
              instance = instance->next_semaphores)
-            semaphores_check(machine, NULL, instance);
-    synchronize(machine, parent);
-    for (int i = 0; i < count; i++)
-        step_release(machine, cores[i].step);
-    parent->next = cores->next;
-    if (cores->state != CORE_ENDED || machine->entry->instructions[parent->next - 1].mnemonic != ISA_JOIN)
-        parent->state = CORE_ENDED;
-    machine->fork = NULL;
-    machine->taking_turns = false;
+            semaphores_check(machine, core, instance, true);
+        check_semaphores(machine, core);
+    }
+}
+
+void cores_join(Machine *machine, Core *parent) {
+    if (!parent->parent) {
+        check_semaphores(machine, parent);
+        machine->taking_turns = false;
+        machine->mesh = NULL;
+        machine->barrier = NULL;
+    }
+    synchronize_children(machine, parent, true);
+    parent->next = parent->children->next;
+    parent->state = CORE_RUNNING;
+    for (Core *core = parent->children; core < parent->children + parent->child_count; core++) {
+        step_release(machine, core->step);
+        core->step = NULL;
+        if (machine->entry->instructions[core->next - 1].mnemonic != ISA_JOIN)
+            parent->state = CORE_ENDED;
+    }
 }
 
 void cores_barrier(Machine *machine, Core *core) {
-    if (!machine->fork)
+    if (core->is_sequencer)
         return;
+    Core *parent = core->parent;
     core->state = CORE_AT_BARRIER;
-    for (int i = 0; i < machine->fork_size; i++)
-        if (machine->fork[i].state != CORE_AT_BARRIER)
+    for (int i = 0; i < parent->child_count; i++)
+        if (parent->children[i].state != CORE_AT_BARRIER)
             return;
-    synchronize(machine, core);
-    for (int i = 0; i < machine->fork_size; i++)
-        machine->fork[i].state = CORE_RUNNING;
+    synchronize_children(machine, parent, false);
+    for (int i = 0; i < parent->child_count; i++)
+        parent->children[i].state = CORE_RUNNING;
+}
+
+// They do begin together, which lets each find the others' buffers. With a barrier semaphore their clocks do
+// not show it.
+void cores_begin(Machine *machine, Core *const *cores, int count) {
+    for (int i = 0; i < count; i++) {
+        Core *core = cores[i];
+        if (core->state == CORE_ENDED)
+            continue;
+        const Instruction *begin = &machine->entry->instructions[core->next - 1];
+        machine->barrier = begin->count ? &machine->entry->buffers[begin->operands[0]] : NULL;
+        core->state = CORE_RUNNING;
+        core->begun_at = ++core->clock[core->id];
+    }
+    if (!machine->barrier)
+        synchronize(machine, cores, count);
+}
+
+Core *cores_find_peer(Machine *machine, Core *core, Register index, const Register *device) {
+    int64_t number = device ? core_value(core, *device).i : core_device(machine, core);
+    int64_t place = core_value(core, index).i;
+    if (number >= 0 && number < (machine->mesh ? machine->sequencer.child_count : 1)) {
+        Core *sequencer = machine->mesh ? &machine->devices[number] : &machine->sequencer;
+        // A device whose grid is empty forks no cores.
+        if (core->is_sequencer || !sequencer->child_count)
+            return sequencer;
+        if (place >= 0 && place < sequencer->child_count)
+            return &sequencer->children[place];
+    }
+    if (!machine->estimating)
+        fault_malformed(machine, core, "names a core that is not there");
+    return NULL;
+}
+
+// Only a warning, since the harm is to whatever that device ran before, which the call does not show.
+void cores_check_begun(Machine *machine, const Core *core, const Core *peer, const Buffer *buffer) {
+    if (!machine->barrier || machine->barrier == buffer || machine->timing || machine->early_access ||
+        core_device(machine, core) == core_device(machine, peer))
+        return;
+    const Core *first = peer->is_sequencer ? peer : peer->parent->children;
+    for (const Core *other = first; other < first + core_fork_size(peer); other++)
+        if (core->clock[other->id] >= other->begun_at)
+            return;
+    int position = machine->entry->instructions[core->next - 1].position;
+    fault_open(machine, position, "warning");
+    fault_say(machine, "this reaches '%s' on ", buffer->name);
+    fault_say_device(machine, "device ", machine->devices[core_device(machine, peer)].step);
+    fault_say(machine, ", which may still be in an earlier kernel");
+    fault_close(machine, position, "early-access", core->step);
+    fault_say(machine, "\nhelp: have that device signal this one's '%s', and wait for that first",
+              machine->barrier->name);
+    machine->early_access = fault_keep(machine);
 }

@@ -146,6 +146,7 @@ static bool execute(Machine *machine, Core *core, const Instruction *instruction
     case ISA_MATMUL: on_tiles = mxu_multiply; break;
     case ISA_ALLOCATE: instance_allocate(machine, core, at[0]); break;
     case ISA_FREE: instance_free(machine, core, at[0]); break;
+    case ISA_DMA_SEND:
     case ISA_DMA_START: semaphore_start_copy(machine, core, instruction); break;
     case ISA_SIGNAL: semaphore_signal(machine, core, instruction); break;
     case ISA_DMA_WAIT:
@@ -154,6 +155,8 @@ static bool execute(Machine *machine, Core *core, const Instruction *instruction
         return true;
     case ISA_BARRIER: cores_barrier(machine, core); break;
     case ISA_FORK: cores_fork(machine, core, instruction); break;
+    case ISA_DEVICES: cores_fork_devices(machine, core, instruction); break;
+    case ISA_BEGIN: core->state = machine->mesh ? CORE_BEGINNING : CORE_RUNNING; break;
     case ISA_ENTER:
     case ISA_STEP:
     case ISA_LEAVE: step_execute(machine, core, instruction); break;

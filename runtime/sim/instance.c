@@ -128,15 +128,52 @@ Instance *instance_own(Machine *machine, Core *core, int index) {
     return instance;
 }
 
+static bool has_live(const Core *core, int index) {
+    return core->instances[index] && core->instances[index]->live;
+}
+
+// The core itself, or the nearest above it that has the buffer; else the root.
+static Core *holder_of(Core *core, int index) {
+    while (core->parent && !has_live(core, index))
+        core = core->parent;
+    return core;
+}
+
 Instance *instance_find(Machine *machine, Core *core, int index) {
-    Instance *instance = core->instances[index];
-    if (instance && instance->live)
-        return instance;
+    if (has_live(core, index))
+        return core->instances[index];
     BufferKind kind = machine->entry->buffers[index].kind;
-    instance = instance_own(machine, kind >= BUFFER_TEMPORARY ? core : &machine->sequencer, index);
+    Instance *instance =
+        instance_own(machine, kind >= BUFFER_TEMPORARY ? core : holder_of(core, index), index);
     if (!instance->live)
         fault_malformed(machine, core, "uses a buffer that is not allocated");
     return instance;
+}
+
+static _Noreturn void raise_gone(Machine *machine, const Core *core, const Core *peer, const Buffer *buffer) {
+    int position = machine->entry->instructions[core->next - 1].position;
+    const Step *device = machine->mesh ? machine->devices[core_device(machine, peer)].step : NULL;
+    fault_open(machine, position, "error");
+    fault_say(machine, "this copy is never waited for: '%s' has gone out of scope on ", buffer->name);
+    fault_say_core(machine, core_fork_size(peer) > 1 ? peer->index : -1, device);
+    fault_close(machine, position, "semaphore-leak", core->step);
+    fault_raise(machine, TILE_ERROR_SEMAPHORE_LEAK);
+}
+
+// The peer may be behind, and have yet to allocate the buffer. Its life then begins now.
+Instance *instance_of_peer(Machine *machine, Core *core, Core *peer, int index) {
+    Instance *own = instance_find(machine, core, index);
+    const Core *holder = holder_of(core, index);
+    if (!holder->parent || own->buffer->kind >= BUFFER_TEMPORARY)
+        return own;
+    Core *owner = holder->is_sequencer && !peer->is_sequencer ? peer->parent : peer;
+    if (!has_live(owner, index)) {
+        if (!machine->guesses && (peer->state == CORE_ENDED || !buffer_is_static(own->buffer)))
+            raise_gone(machine, core, peer, own->buffer);
+        instance_allocate(machine, owner, index);
+        owner->instances[index]->is_early = true;
+    }
+    return owner->instances[index];
 }
 
 static void say_buffer(Machine *machine, const Instance *instance) {
@@ -153,7 +190,7 @@ static void say_buffer(Machine *machine, const Instance *instance) {
         fault_say(machine, " in tiles of (%d, %d)", buffer->sublanes, buffer->lanes);
 }
 
-static _Noreturn void fault_limit(Machine *machine, const Core *core, const Instance *instance, int64_t total,
+static _Noreturn void fault_limit(Machine *machine, Core *core, const Instance *instance, int64_t total,
                                   int64_t limit) {
     const Buffer *buffer = instance->buffer;
     bool is_vmem = buffer->memory == MEMORY_VMEM;
@@ -162,7 +199,7 @@ static _Noreturn void fault_limit(Machine *machine, const Core *core, const Inst
               buffer->name, total, is_vmem ? "VMEM" : "SMEM", limit);
     fault_close(machine, buffer->position, is_vmem ? "vmem-limit" : "smem-limit", core->step);
     for (int i = 0; i < machine->entry->buffer_count; i++) {
-        const Instance *other = core->instances[i] ? core->instances[i] : machine->sequencer.instances[i];
+        const Instance *other = core->instances[i] ? core->instances[i] : holder_of(core, i)->instances[i];
         if (other && (other->live || other == instance) && other->buffer->memory == buffer->memory &&
             buffer_has_memory(other->buffer) && !buffer_is_static(other->buffer))
             say_buffer(machine, other);
@@ -181,8 +218,8 @@ static void size_at_run_time(Machine *machine, Core *core, Instance *instance) {
         instance->layout = layout;
         int64_t bytes = buffer_bytes(buffer, &layout);
         int64_t total = saturating_add(bytes, buffer->address + core->dynamic_bytes[buffer->memory]);
-        if (core != &machine->sequencer && core->id == 0)
-            total = saturating_add(total, machine->sequencer.dynamic_bytes[buffer->memory]);
+        for (const Core *above = core->parent; above && above->id == core->id; above = above->parent)
+            total = saturating_add(total, above->dynamic_bytes[buffer->memory]);
         int64_t limit = buffer->memory == MEMORY_VMEM ? machine->object->vmem_limit : CHIP_SMEM_BYTES;
         if (total > limit)
             fault_limit(machine, core, instance, total, limit);
@@ -196,8 +233,12 @@ static void size_at_run_time(Machine *machine, Core *core, Instance *instance) {
 }
 
 void instance_allocate(Machine *machine, Core *core, int index) {
-    instance_free(machine, core, index);
     Instance *instance = instance_own(machine, core, index);
+    if (instance->is_early) {
+        instance->is_early = false;
+        return;
+    }
+    instance_free(machine, core, index);
     if (!buffer_is_static(instance->buffer))
         size_at_run_time(machine, core, instance);
     instance->live = true;
@@ -214,7 +255,7 @@ void instance_free(Machine *machine, Core *core, int index) {
         return;
     const Buffer *buffer = instance->buffer;
     if (buffer->memory == MEMORY_SEMAPHORE)
-        semaphores_check(machine, core, instance);
+        semaphores_check(machine, core, instance, false);
     if (instance->copies_in_flight) {
         fault_open(machine, instance->last_copy, "error");
         fault_say(machine, "a copy is still in flight when '%s' goes out of scope", buffer->name);
@@ -230,5 +271,5 @@ void instance_free(Machine *machine, Core *core, int index) {
     heap_release(&machine->heap, instance->poison);
     instance->poison = NULL;
     instance->data = NULL;
-    instance->live = instance->owns_data = false;
+    instance->live = instance->owns_data = instance->is_early = false;
 }

@@ -25,10 +25,13 @@ typedef struct SimBuffer {
 
 typedef struct SimEstimate {
     double seconds;
-    const char *bound;       // "mxu", "hbm", "vector", "xlu", "scalar" or "step-overhead"
+    const char *bound;       // "mxu", "hbm", "vector", "xlu", "scalar", "link" or "step-overhead"
     double busy[UNIT_COUNT]; // seconds, on the core where that unit is busiest
     double step_overhead;    // likewise
     int cores;               // that had work
+    int devices;
+    double link_bytes; // counted on each link that they cross
+    double link_busy;  // seconds, on the busiest link
     int64_t steps;
     double flops;             // of products
     double mxu_flops;         // the same, padded to whole MXU passes

@@ -16,15 +16,16 @@ static const char USAGE[] =
     "  -o all.npz              save the results rather than print them\n"
     "  -o NAME=FILE.npy        save one result\n"
     "  -Wno-unwritten-output   do not warn of elements that no step writes\n"
-    "  -Werror[=CODE]          make that warning a fault\n"
+    "  -Wno-early-access       nor of reaching a device that may not have begun the kernel\n"
+    "  -Werror[=CODE]          make warnings, or that one, a fault\n"
     "  --help, --version\n";
 
 typedef struct SimCommand {
     const char *path, *entry;
     const char **words, **outputs;
     int word_count, output_count;
-    bool silent, strict; // about warnings
-    bool warned;
+    char *const *arguments; // all of them, for the rules about warnings
+    bool has_failed;        // by a warning
 } SimCommand;
 
 static int fail(const char *problem, const char *subject) {
@@ -61,16 +62,12 @@ static bool is_binding(const char *word) {
 }
 
 static int parse(char **arguments, SimCommand *command) {
-    for (; *arguments; arguments++) {
+    for (command->arguments = arguments; *arguments; arguments++) {
         const char *word = *arguments, *value = word;
         if (take_option(&arguments, "--entry", &value))
             command->entry = value;
         else if (take_option(&arguments, "-o", &value))
             command->outputs[command->output_count++] = value;
-        else if (strcmp(word, "-Wno-unwritten-output") == 0 || strcmp(word, "-Wunwritten-output") == 0)
-            command->silent = word[2] == 'n';
-        else if (strcmp(word, "-Werror") == 0 || strcmp(word, "-Werror=unwritten-output") == 0)
-            command->strict = true;
         else if (is_binding(word))
             command->words[command->word_count++] = word;
         else if (word[0] == '-' && word[1] && !skip_compiler_option(&arguments, &value))
@@ -85,14 +82,24 @@ static int parse(char **arguments, SimCommand *command) {
     return command->path ? STATUS_DONE : fail("no object is given; try ", "tilesim --help");
 }
 
+static bool is_option(const char *word, const char *start, const char *code) {
+    return strncmp(word, start, strlen(start)) == 0 && strcmp(word + strlen(start), code) == 0;
+}
+
 static void warn(void *user, const char *code, const char *text) {
     SimCommand *command = user;
-    (void)code;
-    command->warned = !command->silent;
-    const char *severity = command->strict ? strstr(text, ": warning: ") : NULL;
-    if (command->warned && severity)
+    bool is_silent = false, is_error = false;
+    for (char *const *word = command->arguments; *word; word++) {
+        is_silent = is_option(*word, "-Wno-", code) || (is_silent && !is_option(*word, "-W", code));
+        is_error |= is_option(*word, "-Werror", "") || is_option(*word, "-Werror=", code);
+    }
+    if (is_silent)
+        return;
+    command->has_failed |= is_error;
+    const char *severity = is_error ? strstr(text, ": warning: ") : NULL;
+    if (severity)
         fprintf(stderr, "%.*s: error: %s\n", (int)(severity - text), text, severity + strlen(": warning: "));
-    else if (command->warned)
+    else
         fprintf(stderr, "%s\n", text);
 }
 
@@ -105,7 +112,7 @@ static int run_entry(SimCommand *command, const TileEntry *entry) {
     if (inputs &&
         io_check_outputs(signature, command->output_count, command->outputs, 1, &command->path, &error) &&
         io_bind(inputs, signature, IO_MISSING_FAILS, &call, &error)) {
-        if (sim_run(entry, &call, warn, command) != TILE_OK || (command->warned && command->strict))
+        if (sim_run(entry, &call, warn, command) != TILE_OK || command->has_failed)
             status = STATUS_FAULT;
         else if (io_deliver(&call, command->output_count, command->outputs, stdout, &error))
             status = STATUS_DONE;

@@ -16,13 +16,14 @@ static int64_t read_register(const Core *core, Register name, WindowView *view) 
     return core->registers[name].value.i;
 }
 
-static void open_checked(Machine *machine, Core *core, const Window *window, WindowView *view);
+static void open_checked(Machine *machine, Core *core, const Window *window, const Peer *peer,
+                         WindowView *view);
 
 // A window on a view is really on the buffer under it.
-static void see_through(Machine *machine, Core *core, Instance *lens, WindowView *view) {
+static void see_through(Machine *machine, Core *core, Instance *lens, const Peer *peer, WindowView *view) {
     WindowView *source = view->source = lens->viewed =
         lens->viewed ? lens->viewed : HEAP_NEW(&machine->heap, WindowView);
-    open_checked(machine, core, &machine->entry->windows[lens->buffer->source], source);
+    open_checked(machine, core, &machine->entry->windows[lens->buffer->source], peer, source);
     instance_shape_view(machine, core, lens);
     view->unknown |= source->unknown;
     if (!view->unknown && saturating_multiply(lens->storage, dtype_bits(view->dtype)) >
@@ -33,10 +34,11 @@ static void see_through(Machine *machine, Core *core, Instance *lens, WindowView
     view->slot = source->slot;
 }
 
-static void place_in_buffer(Machine *machine, Core *core, WindowView *view) {
+static void place_in_buffer(Machine *machine, Core *core, const Peer *peer, WindowView *view) {
     const Window *window = view->window;
     const Buffer *buffer = &machine->entry->buffers[window->buffer];
-    Instance *instance = view->instance = instance_find(machine, core, window->buffer);
+    Instance *instance = view->instance = peer ? instance_of_peer(machine, core, peer->core, window->buffer)
+                                               : instance_find(machine, core, window->buffer);
     int64_t slot = core_value(core, window->slot).i;
     const Instance *holder = view->holder =
         buffer->kind == BUFFER_ALIAS ? instance_find(machine, core, buffer->source) : instance;
@@ -46,7 +48,7 @@ static void place_in_buffer(Machine *machine, Core *core, WindowView *view) {
     view->data = holder->data;
     view->base = slot * holder->storage;
     if (buffer->kind == BUFFER_VIEW)
-        see_through(machine, core, instance, view);
+        see_through(machine, core, instance, peer, view);
     unsigned kept = 0;
     for (int i = 0; i < window->rank; i++) {
         int along = window->axes[i].along;
@@ -61,7 +63,8 @@ static void place_in_buffer(Machine *machine, Core *core, WindowView *view) {
     for (int axis = 0; axis < buffer->rank && view->base >= 0; axis++) {
         if (kept >> axis & 1)
             continue;
-        int64_t start = read_register(core, window->starts[axis], view);
+        bool is_peers = peer && window->buffer == peer->buffer && peer->axes >> axis & 1;
+        int64_t start = read_register(is_peers ? peer->core : core, window->starts[axis], view);
         bool inside = start >= 0 && start < instance->layout.shape[axis] && instance->storage > 0;
         view->base = inside ? view->base + stride_offset(instance->strides[axis], start) : -1;
     }
@@ -69,7 +72,8 @@ static void place_in_buffer(Machine *machine, Core *core, WindowView *view) {
         view->base = -1;
 }
 
-static void open_unchecked(Machine *machine, Core *core, const Window *window, WindowView *view) {
+static void open_unchecked(Machine *machine, Core *core, const Window *window, const Peer *peer,
+                           WindowView *view) {
     memset(view, 0, offsetof(WindowView, axes));
     view->window = window;
     view->dtype = window->dtype;
@@ -82,7 +86,7 @@ static void open_unchecked(Machine *machine, Core *core, const Window *window, W
         view->count = saturating_multiply(view->count, extent);
     }
     if (window->buffer != NO_BUFFER) {
-        place_in_buffer(machine, core, view);
+        place_in_buffer(machine, core, peer, view);
         return;
     }
     view->unknown |= core->registers[window->slot].unknown;
@@ -92,7 +96,7 @@ static void open_unchecked(Machine *machine, Core *core, const Window *window, W
 
 void view_open_unchecked(Machine *machine, Core *core, const Instruction *instruction, int operand,
                          WindowView *view) {
-    open_unchecked(machine, core, instruction_window(machine->entry, instruction, operand), view);
+    open_unchecked(machine, core, instruction_window(machine->entry, instruction, operand), NULL, view);
 }
 
 void view_fault_outside(Machine *machine, const Core *core, const WindowView *view) {
@@ -103,8 +107,9 @@ void view_fault_outside(Machine *machine, const Core *core, const WindowView *vi
     fault_raise(machine, TILE_ERROR_BOUNDS);
 }
 
-static void open_checked(Machine *machine, Core *core, const Window *window, WindowView *view) {
-    open_unchecked(machine, core, window, view);
+static void open_checked(Machine *machine, Core *core, const Window *window, const Peer *peer,
+                         WindowView *view) {
+    open_unchecked(machine, core, window, peer, view);
     if (view->count == 0 || view->unknown)
         return;
     bool inside = view->base >= 0;
@@ -122,7 +127,11 @@ static void open_checked(Machine *machine, Core *core, const Window *window, Win
 }
 
 void view_open(Machine *machine, Core *core, const Instruction *instruction, int operand, WindowView *view) {
-    open_checked(machine, core, instruction_window(machine->entry, instruction, operand), view);
+    open_checked(machine, core, instruction_window(machine->entry, instruction, operand), NULL, view);
+}
+
+void view_open_on(Machine *machine, Core *core, const Window *window, const Peer *peer, WindowView *view) {
+    open_checked(machine, core, window, peer, view);
 }
 
 int64_t view_axis_offset(const ViewAxis *axis, int64_t index) {

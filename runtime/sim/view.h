@@ -35,9 +35,18 @@ typedef struct WindowView {
     ViewAxis axes[DTYPE_MAX_RANK];
 } WindowView;
 
+// The core that a copy is for. The axes of `buffer` that have a bit in `axes` start where its registers say.
+typedef struct Peer {
+    Core *core;
+    int buffer;
+    unsigned axes;
+} Peer;
+
 // The view of an instruction's operand. Every element is inside the buffer, or it faults.
 void view_open(Machine *machine, Core *core, const Instruction *instruction, int operand, WindowView *view);
-// The same, but it may reach outside.
+// The same place in another core's memory.
+void view_open_on(Machine *machine, Core *core, const Window *window, const Peer *peer, WindowView *view);
+// As view_open, but it may reach outside.
 void view_open_unchecked(Machine *machine, Core *core, const Instruction *instruction, int operand,
                          WindowView *view);
 _Noreturn void view_fault_outside(Machine *machine, const Core *core, const WindowView *view);

@@ -8,6 +8,7 @@
 enum {
     CHIP_SUBCORES = 16,                     // vector subcores in a SparseCore
     CHIP_MAX_CORES = 2 + 4 * CHIP_SUBCORES, // TensorCores, and SparseCores or their vector subcores
+    CHIP_MAX_DEVICES = 256,
     CHIP_SUBLANES = 8,
     CHIP_LANES = 128,
     CHIP_SMEM_BYTES = 1 << 20,
@@ -24,6 +25,7 @@ enum {
 #define LATENCY_MXU 128.0
 #define PASSES_F32 6 // of the MXU, for a product that keeps the precision of f32
 #define SECONDS_DMA_LATENCY 250e-9
+#define SECONDS_HOP 1e-6 // from a device to its neighbour
 
 // The vector unit's slots that an operation takes for each register; simple arithmetic takes one.
 enum { SLOTS_EXPONENTIAL = 3, SLOTS_DIVISION = 4, SLOTS_EXPANDED = 24 }; // the last: sin, or integer division
@@ -37,7 +39,8 @@ typedef struct Chip {
     int64_t vmem_bytes, default_vmem_limit; // for each core
     double hbm_bytes, hertz;
     double hbm_rate, bf16_rate, int8_rate, int4_rate,
-        fp8_rate; // bytes and operations a second, for the whole chip
+        fp8_rate;     // bytes and operations a second, for the whole chip
+    double link_rate; // bytes a second, one way along one link to another chip
 } Chip;
 
 // What a fork starts. Objects store these numbers.

@@ -88,7 +88,7 @@ enum { UNIT_COUNT = UNIT_DMA + 1 };
     /* (destination, source, semaphore) and (semaphore, bytes). The copy happens when it is waited for. */ \
     X(DMA_START, "dma.start", SCALAR, "Xxs") \
     X(DMA_WAIT, "dma.wait", SCALAR, "sr") \
-    /* (semaphore, count [, core]) and (semaphore, count) */ \
+    /* (semaphore, count [, core [, device]]) and (semaphore, count) */ \
     X(SIGNAL, "signal", SCALAR, "srr*") \
     X(WAIT, "wait", SCALAR, "sr") \
     X(BARRIER, "barrier", SCALAR, "") \
@@ -104,7 +104,17 @@ enum { UNIT_COUNT = UNIT_DMA + 1 };
     /* A `matmul` that keeps all of its f32 operands, by several passes over their bf16 parts. */ \
     X(MATMUL_F32, "matmul.f32", MXU, "Wwww*") \
     /* Between widths, along an axis. */ \
-    X(BITCAST, "bitcast", XLU, "Wwi")
+    X(BITCAST, "bitcast", XLU, "Wwi") \
+    /* (a grid that names the axes, the device's number, a size for each axis): as `fork`, for devices. Each \
+       may then fork its own cores. */ \
+    X(DEVICES, "devices", SCALAR, "gdi*") \
+    /* ([a barrier semaphore]): every core of every device begins the kernel together. With a barrier semaphore \
+       none may rely on that, and only that semaphore may be reached on a device that may not have begun. */ \
+    X(BEGIN, "begin", SCALAR, "b*") \
+    /* (destination, source, the receiver's semaphore, the sender's, core, device, buffer, axes): a `dma.start` to \
+       another core. The destination is in the buffer or in a view of it. Its axes that have a bit in `axes` \
+       choose a device's part, so their starts come from the receiver's registers. */ \
+    X(DMA_SEND, "dma.send", SCALAR, "Xxssrrbi")
 // clang-format on
 
 typedef enum Mnemonic {

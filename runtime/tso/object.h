@@ -195,6 +195,14 @@ int64_t buffer_bytes(const Buffer *buffer, const Layout *layout);
 // The shape of a window whose extents are constant, as a dense layout.
 Layout window_shape(const Entry *entry, const Window *window);
 
+// How many a `devices` starts.
+static inline int64_t instruction_devices(const Instruction *instruction) {
+    int64_t count = 1;
+    for (int i = 2; i < instruction->count; i++)
+        count = saturating_multiply(count, instruction->operands[i]);
+    return count;
+}
+
 static inline const Window *instruction_window(const Entry *entry, const Instruction *instruction,
                                                int index) {
     return &entry->windows[instruction->operands[index]];

@@ -365,6 +365,18 @@ static bool fits_check(Operands operands) {
     return fits_notice(operands, 1, operands.instruction->count - 2, true);
 }
 
+static bool fits_copy(Operands operands) {
+    return window_at(operands, 1)->buffer != NO_BUFFER && dtype_at(operands, 0) == dtype_at(operands, 1) &&
+           window_at(operands, 0)->rank == window_at(operands, 1)->rank;
+}
+
+static bool fits_devices(Operands operands) {
+    const Instruction *instruction = operands.instruction;
+    int64_t count = instruction_devices(instruction);
+    return count >= 1 && count <= CHIP_MAX_DEVICES &&
+           operands.validator->entry->grids[instruction->operands[0]].axis_count == instruction->count - 2;
+}
+
 static bool fits(Operands operands) {
     const Entry *entry = operands.validator->entry;
     const Chip *chip = operands.validator->object->chip;
@@ -408,14 +420,13 @@ static bool fits(Operands operands) {
     case ISA_FREE:
         return entry->buffers[at[0]].kind >= BUFFER_SCRATCH && entry->buffers[at[0]].kind <= BUFFER_OUT_BLOCK;
     case ISA_CLAIM: return count <= 2;
-    case ISA_DMA_START:
-        return window_at(operands, 1)->buffer != NO_BUFFER &&
-               dtype_at(operands, 0) == dtype_at(operands, 1) &&
-               window_at(operands, 0)->rank == window_at(operands, 1)->rank &&
-               dtype_at(operands, 2) == DTYPE_DMA_SEM;
+    case ISA_DMA_START: return fits_copy(operands) && dtype_at(operands, 2) == DTYPE_DMA_SEM;
+    case ISA_DMA_SEND: return fits_copy(operands);
+    case ISA_DEVICES: return fits_devices(operands);
+    case ISA_BEGIN: return count <= 1;
     case ISA_DMA_WAIT: return dtype_at(operands, 0) == DTYPE_DMA_SEM;
     case ISA_SIGNAL:
-    case ISA_WAIT: return dtype_at(operands, 0) == DTYPE_SEM && count <= 3;
+    case ISA_WAIT: return dtype_at(operands, 0) == DTYPE_SEM && count <= 4;
     case ISA_FORK:
         return within(at[2], CORE_KIND_COUNT) && at[1] >= 1 &&
                at[1] <= chip_count_cores(chip, (CoreKind)at[2]);

@@ -21,12 +21,13 @@ LEFT_OUT = {
     "long_sums": "too long for the emulator" if ON_EMULATOR else None,
     "blocks_of_run_time_size": "on a GPU, a block with pad = edge has a fixed size",
 }
+ON_ONE_DEVICE = [path for path in sorted(SAMPLES.glob("*.tile")) if "@devices" not in path.read_text()]
 # Whatever runs on the processor, unless it is about the processor.
 CASES = [
     dataclasses.replace(case, target="cuda")
     for path in sorted((ROOT / FOLDER).rglob("*.tile"))
     for case in read_cases(path)
-    if case.target == "cpu" and path.parent.name != "cpu" and "--cpu" not in " ".join(case.all("flags"))
+    if case.target == "cpu" and path.parent.name not in ("cpu", "devices") and "--cpu" not in " ".join(case.all("flags"))
 ]
 
 
@@ -66,7 +67,7 @@ def test_doubles_that_the_processor_leaves_to_its_library(call, model):
 @pytest.mark.skipif(INSTRUMENTED, reason="the plain build's PTX is the same")
 @pytest.mark.parametrize(
     "words",
-    [*([path] for path in sorted(SAMPLES.glob("*.tile"))), [SAMPLES / "matmul.tile", "-DT=bf16", "-DBK=32"]],
+    [*([path] for path in ON_ONE_DEVICE), [SAMPLES / "matmul.tile", "-DT=bf16", "-DBK=32"]],
     ids=lambda words: words[0].stem,
 )
 def test_ptxas_accepts_the_samples(words, tmp_path):

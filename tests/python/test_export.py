@@ -14,6 +14,7 @@ from harness import ROOT, SAMPLES, TILEC, tilec
 CASES = """
     conformance/refs/inout_revisited conformance/refs/halo conformance/refs/masked conformance/sync/exchange
     conformance/sync/pipeline_in_grid conformance/sync/until_small export/rewrites export/types
+    devices/loads_after_a_wait
 """.split()
 
 

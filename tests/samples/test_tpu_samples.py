@@ -50,6 +50,20 @@ def test_two_core_exchange(run_sample):
     np.testing.assert_array_equal(got, [parts.sum(0)] * 2)
 
 
+def test_ring_all_gather(run_sample):
+    part = normal(4, 8, 128)
+    np.testing.assert_array_equal(run_sample("ring_all_gather.tile", part=part)["whole"], [part] * 4)
+
+
+SMALL_PRODUCT = ("-DDEVICES=3", "-DM=16", "-DK=128", "-DN=256", "-DBM=8", "-DBN=128", "-DT=f32")
+
+
+def test_all_gather_matmul(run_sample):
+    a, b = normal(3, 16, 128), normal(3, 128, 256)
+    got = run_sample("all_gather_matmul.tile", *SMALL_PRODUCT, a=a, b=b)["o"]
+    np.testing.assert_allclose(got, a @ b[:, None], atol=1e-3)
+
+
 def test_mlp(run_sample):
     x, w1, b1, w2, b2 = normal(130, 150), normal(150, 300), normal(300), normal(300, 7), normal(7)
     got = run_sample("mlp.tile", x=x, w1=w1, b1=b1, w2=w2, b2=b2)["y"]
@@ -58,6 +72,8 @@ def test_mlp(run_sample):
 
 DOUBLE_BUFFER = ("double_buffer.tile", "x=ones", "N=5", "-DROWS=8")
 EXCHANGE = ("two_core_exchange.tile", "parts=ones", "ROUNDS=3")
+RING = ("ring_all_gather.tile", "part=ones")
+PRODUCT = ("all_gather_matmul.tile", "a=ones", "b=ones", *SMALL_PRODUCT)
 # Each wait, the fault without it, the statement that it points at, and the other one that it names.
 WAITS = [
     (DOUBLE_BUFFER, "copy_wait(x[i], inbox[slot], arrived[slot]);", "race", "gelu(inbox[slot])", "copy_start(x[0]"),
@@ -65,10 +81,15 @@ WAITS = [
     (DOUBLE_BUFFER, "copy_wait(outbox[i % 2], o[i], left[i % 2]);", "semaphore-leak", "copy_start(outbox", None),
     (EXCHANGE, "wait(posted);", "race", "copy(mailbox[other], theirs)", "copy(mine, mailbox[c])"),
     (EXCHANGE, "wait(taken);", "race", "copy(mailbox[other], theirs)", "copy(mine, mailbox[c])"),
+    (RING, "wait(ready);", "semaphore-leak", "signal(ready", None),
+    (RING, "copy_wait(outgoing, outgoing, sent);", "semaphore-leak", "copy_start(", None),
+    (RING, "copy_wait(incoming, incoming, received[hop]);", "race", "copy_start(", "copy_start("),
+    (PRODUCT, "copy_wait(rows[hop], rows[hop], sent);", "semaphore-leak", "copy_start(", None),
+    (PRODUCT, "copy_wait(rows[hop + 1], rows[hop + 1], received[hop]);", "race", "copy_start(", "copy_start("),
 ]
 
 
-@pytest.mark.parametrize("sample", [DOUBLE_BUFFER, EXCHANGE])
+@pytest.mark.parametrize("sample", [DOUBLE_BUFFER, EXCHANGE, RING, PRODUCT])
 def test_every_wait_is_listed(sample):
     found = re.findall(r"\w*wait\(.*?\);", (SAMPLES / sample[0]).read_text())
     assert found == [wait for owner, wait, *_ in WAITS if owner == sample]

@@ -180,3 +180,23 @@ def test_a_double_buffer_overlaps_in_the_trace(tmp_path):
     assert (len(copies), len(arithmetic)) == (32, 16)
     assert all(any(start < until and since < end for _, since, until in copies) for _, start, end in arithmetic[1:-1])
     assert max(end for *_, end in spans) == pytest.approx(got["seconds"] * 1e6, rel=1e-3)
+
+
+SEND = """
+param HOPS = 1;
+@devices(x: 8)
+kernel send(in a: f32[4096, 4096] @hbm, out o: f32[4096, 4096] @hbm, scratch s: dma_sem[2]) {
+    copy_start(a, o, s[0], sent = s[1], device = (x + HOPS) % 8);
+    copy_wait(a, a, s[1]);
+    copy_wait(o, o, s[0]);
+}
+"""
+
+
+@pytest.mark.parametrize(("chip", "rate", "shift", "hops"), [("v5e", 45e9, 1, 1), ("v5p", 90e9, 6, 2)])
+def test_copies_share_the_links_of_a_ring(chip, rate, shift, hops, tmp_path):
+    estimate = report(SEND, f"--chip={chip}", f"-DHOPS={shift}", "--trace", tmp_path / "trace.json")
+    assert (estimate["devices"], estimate["bound"], estimate["link_bytes"]) == (8, "link", 8 * hops * 64 * MIB)
+    assert estimate["seconds"] == pytest.approx(hops * 64 * MIB / rate, rel=0.01)
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert sum(event["args"].get("name") == f"link x{'+' if shift < 4 else '-'}" for event in events) == 8

@@ -30,7 +30,7 @@ static void add_buffers(Json *json, const Entry *entry, const SimEstimate *estim
 
 // The trace has an event on each line. Returns whether any is left out.
 static bool add_events(Text *out, const char *trace) {
-    int counts[CHIP_MAX_CORES + 1] = {0};
+    int *counts = ARENA_ARRAY(out->arena, int, CHIP_MAX_DEVICES *CHIP_MAX_CORES + 1);
     bool is_cut = !strstr(trace, "\"events_left_out\": 0}");
     text_add(out, "[");
     for (const char *line = trace, *separator = "\n"; (line = strstr(line, "\n{\"ph\""));) {
@@ -60,9 +60,9 @@ void page_of_report(Text *out, const TileEntry *loaded, const SimEstimate *estim
     json_begin_object(&json, NULL);
     json_bool(&json, "is_cut", is_cut);
     json_string(&json, "summary", summary);
-    json_number(&json, "hbm_rate", chip->hbm_rate);
-    json_number(&json, "bf16_rate", chip->bf16_rate);
-    json_number(&json, "f32_rate", chip->bf16_rate / PASSES_F32);
+    json_number(&json, "hbm_rate", chip->hbm_rate * estimate->devices);
+    json_number(&json, "bf16_rate", chip->bf16_rate * estimate->devices);
+    json_number(&json, "f32_rate", chip->bf16_rate * estimate->devices / PASSES_F32);
     json_integer(&json, "vmem_limit", entry->object->vmem_limit);
     add_buffers(&json, entry, estimate);
     json_end_object(&json);

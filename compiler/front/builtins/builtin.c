@@ -68,9 +68,10 @@ static const Builtin BUILTINS[] = {
     {"store", builtin_store, 0, {REF("view"), VALUE("value"), OPTION("mask")}},
 
     {"copy", builtin_copy, OP_COPY, {REF("src"), REF("dst")}},
-    {"copy_start", builtin_copy, OP_COPY_START, {REF("src"), REF("dst"), REF("s")}},
+    {"copy_start", builtin_copy, OP_COPY_START,
+     {REF("src"), REF("dst"), REF("s"), {"sent", PASS_REF, true, 0}, OPTION("core"), OPTION("device")}},
     {"copy_wait", builtin_copy, OP_COPY_WAIT, {REF("src"), REF("dst"), REF("s")}},
-    {"signal", builtin_signal, OP_SIGNAL, {REF("s"), OPTION("n"), OPTION("core")}},
+    {"signal", builtin_signal, OP_SIGNAL, {REF("s"), OPTION("n"), OPTION("core"), OPTION("device")}},
     {"wait", builtin_signal, OP_WAIT, {REF("s"), OPTION("n")}},
     {"barrier", builtin_barrier, 0, {{0}}},
 };

@@ -5,7 +5,7 @@
 #include "front/lower.h"
 #include "front/syntax/spelling.h"
 
-enum { BUILTIN_PARAMETERS = 3 };
+enum { BUILTIN_PARAMETERS = 6 };
 
 // No argument is an error. One that was left out is None.
 typedef Term BuiltinFunction(Lower *lower, const Builtin *builtin, Term *arguments);
@@ -61,8 +61,10 @@ BuiltinFunction builtin_filled, builtin_full, builtin_arange, builtin_iota, buil
     builtin_window, builtin_element;
 // reinterpret.c
 BuiltinFunction builtin_reshape, builtin_bitcast;
+// copies.c
+BuiltinFunction builtin_copy, builtin_signal, builtin_barrier;
 // effects.c
-BuiltinFunction builtin_load, builtin_store, builtin_copy, builtin_signal, builtin_barrier, builtin_print,
-    builtin_assert, builtin_embed, builtin_program_id, builtin_num_programs;
+BuiltinFunction builtin_load, builtin_store, builtin_print, builtin_assert, builtin_embed, builtin_program_id,
+    builtin_num_programs;
 
 #endif

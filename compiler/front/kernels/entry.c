@@ -105,6 +105,8 @@ static void check_index_names(Lower *lower, const GridPlan *plan) {
 static Func *lower_function(Lower *lower, const Node *node) {
     Func *func = new_func(lower, node);
     bool has_grid = func->kind == FUNC_KERNEL && !lower->is_signature;
+    int failures = lower->unit->failures;
+    DevicePlan devices;
     GridPlan plan = {0};
     Placement *placements = ARENA_ARRAY(lower->arena, Placement, node_count(node->list));
     lower->builder.region = func->body;
@@ -112,6 +114,10 @@ static Func *lower_function(Lower *lower, const Node *node) {
     scope_open(lower);
     grid_declare_early_indices(lower, node);
     scope_open(lower);
+    plan.has_failed = !devices_read(lower, &devices, node);
+    plan.devices = devices.annotation ? &devices : NULL;
+    if (has_grid)
+        devices_begin(lower, &devices);
     declare_operands(lower, func, node->list, true, placements, NULL);
     if (has_grid) {
         grid_begin(lower, &plan, node);
@@ -123,6 +129,7 @@ static Func *lower_function(Lower *lower, const Node *node) {
         grid_finish(lower, &plan, node->body);
     else if (!lower->is_signature)
         lower_statement(lower, node->body);
+    devices_finish(lower, &devices, func, lower->unit->failures == failures && !lower_is_stopped(lower));
     if (!lower->is_signature)
         ir_build_yield(&lower->builder, 0, NULL);
     scope_close(lower);

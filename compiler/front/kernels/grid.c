@@ -28,12 +28,13 @@ Term grid_size(Lower *lower, Term size) {
     return index;
 }
 
-static Term mesh_size(Lower *lower, const Node *node) {
+static Term mesh_size(Lower *lower, const GridPlan *plan, const Node *node) {
     int64_t cores;
     if (!term_to_extent(lower, lower_static(lower, node), "a mesh's size", 1, &cores))
         return TERM_FAILED;
-    if (cores > LIMIT_MESH_CORES)
-        return LOWER_FAIL(lower, node->span, "limit", "a mesh of more than %d cores", LIMIT_MESH_CORES);
+    if (cores * (plan->devices ? plan->devices->count : 1) > LIMIT_MESH_CORES)
+        return LOWER_FAIL(lower, node->span, "limit", "a mesh of more than %d cores%s", LIMIT_MESH_CORES,
+                          plan->devices ? " over all its devices" : "");
     return term_settle(lower, term_weak_integer(lower, cores));
 }
 
@@ -70,7 +71,7 @@ static void add_axis(Lower *lower, GridPlan *plan, const Node *setting) {
     lower->builder.span = size->span;
     GridAxis *axis = &plan->axes[grid->axis_count++];
     axis->name = is_named ? setting->name : NULL;
-    axis->size = is_mesh ? mesh_size(lower, size) : grid_size(lower, lower_expression(lower, size));
+    axis->size = is_mesh ? mesh_size(lower, plan, size) : grid_size(lower, lower_expression(lower, size));
     if (!term_failed(axis->size))
         ir_add_operand(lower->arena, plan->op, term_emit(lower, axis->size));
     else
@@ -130,6 +131,8 @@ void grid_begin(Lower *lower, GridPlan *plan, const Node *node) {
     bool has_axes = false, has_settings = false;
     for (int i = 0; i < node_count(node->annotations); i++) {
         const Node *annotation = node_item(node->annotations, i);
+        if (plan->devices && annotation == plan->devices->annotation)
+            continue;
         if (!has_settings && !plan->is_pipeline && node_is_named(annotation, "tpu")) {
             has_settings = true;
             read_tpu_settings(lower, &plan->grid->tpu, annotation);
@@ -139,10 +142,11 @@ void grid_begin(Lower *lower, GridPlan *plan, const Node *node) {
             plan->op->span = annotation->span;
             read_axes(lower, plan, annotation);
         } else {
-            operand_unknown_annotation(lower, annotation,
-                                       plan->is_pipeline
-                                           ? "a pipeline takes one @grid"
-                                           : "a kernel takes one @grid or one @mesh, and one @tpu");
+            operand_unknown_annotation(
+                lower, annotation,
+                plan->is_pipeline
+                    ? "a pipeline takes one @grid"
+                    : "a kernel takes one @grid or one @mesh, one @tpu, and if it has a name one @devices");
             plan->has_failed = true;
         }
     }
@@ -179,6 +183,16 @@ static const Type *bind_block(Lower *lower, GridPlan *plan, const Node *operand,
     return type ? operand_place(lower, type, placement.space, placement.tiling) : NULL;
 }
 
+static bool may_be_barrier(Lower *lower, const GridPlan *plan, const Node *annotation, const Type *type) {
+    bool is_first = true;
+    for (int i = 0; i < plan->grid->bindings.count; i++)
+        is_first &= !plan->grid->bindings.items[i].is_barrier;
+    if (plan->devices && is_first && type->dtype == DTYPE_SEM && type->rank == 0)
+        return true;
+    operand_unknown_annotation(lower, annotation, BARRIER_RULE);
+    return false;
+}
+
 void grid_bind(Lower *lower, GridPlan *plan, const Node *operand, Placement placement, Value *source) {
     Binding binding = {.role = operand->tag == ROLE_SCALAR ? ROLE_IN : (Role)operand->tag,
                        .span = placement.block ? placement.block->span : operand->span};
@@ -187,6 +201,7 @@ void grid_bind(Lower *lower, GridPlan *plan, const Node *operand, Placement plac
                            : NULL;
     GridOperand seen = {.name = operand->name};
     if (type) {
+        binding.is_barrier = placement.barrier && may_be_barrier(lower, plan, placement.barrier, type);
         VEC_PUSH(lower->arena, &plan->grid->bindings, binding);
         ir_add_operand(lower->arena, plan->op, source);
         Storage storage = {

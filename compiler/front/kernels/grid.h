@@ -13,7 +13,10 @@ typedef struct Placement {
     bool is_pinned;
     const Node *strided;
     const Node *block;
+    const Node *barrier;
 } Placement;
+
+#define BARRIER_RULE "a kernel with @devices may have one operand such as scratch ready: sem @barrier"
 
 // `is_of_entry`: it is an operand of a kernel or a program that has a name.
 Placement operand_placement(Lower *lower, const Node *operand, bool is_of_entry);
@@ -27,6 +30,26 @@ const Type *operand_scratch_type(Lower *lower, const Node *node, Placement place
 // Emits a `scratch` op.
 Term operand_scratch(Lower *lower, const Node *node, Placement placement, bool is_in_program);
 void operand_unknown_annotation(Lower *lower, const Node *annotation, const char *allowed);
+
+// devices.c
+
+// What @devices says. Without it there is one device, and no axes.
+typedef struct DevicePlan {
+    const Node *annotation;
+    int rank, count;
+    const Node *names[LIMIT_RANK];
+    int sizes[LIMIT_RANK];
+    Value *indices[LIMIT_RANK];
+} DevicePlan;
+
+// A kernel's @devices, or NULL.
+const Node *devices_annotation(const Node *kernel);
+// Returns false on error.
+bool devices_read(Lower *lower, DevicePlan *plan, const Node *kernel);
+// Opens a loop for each axis, and declares its index.
+void devices_begin(Lower *lower, DevicePlan *plan);
+// Closes the loops and, unless the kernel has had an error, gives its operands the mesh's axes.
+void devices_finish(Lower *lower, const DevicePlan *plan, Func *func, bool is_sound);
 
 // grid.c
 
@@ -49,7 +72,8 @@ typedef struct GridPlan {
     GridAxis axes[LIMIT_RANK];
     VEC(GridOperand) operands;
     const struct GridPlan *outer;
-    Captures *captures; // an inline kernel's
+    Captures *captures;        // an inline kernel's
+    const DevicePlan *devices; // a named kernel's, if it has @devices
     bool is_pipeline;
     bool has_failed;
 } GridPlan;

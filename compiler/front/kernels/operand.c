@@ -43,6 +43,8 @@ Placement operand_placement(Lower *lower, const Node *operand, bool is_of_entry)
             placement.tiling = read_tiling(lower, annotation);
         else if (node_is_named(annotation, "block") && !placement.block)
             placement.block = annotation;
+        else if (node_is_named(annotation, "barrier") && !annotation->list && !placement.barrier)
+            placement.barrier = annotation;
         else
             operand_unknown_annotation(
                 lower, annotation,
@@ -53,6 +55,11 @@ Placement operand_placement(Lower *lower, const Node *operand, bool is_of_entry)
             lower, placement.strided,
             "only an in, out or inout of a named kernel or program has a caller to give strides");
         placement.strided = NULL;
+    }
+    if (placement.barrier &&
+        (!is_of_entry || operand->tag != ROLE_SCRATCH || lower->place == PLACE_PROGRAM)) {
+        operand_unknown_annotation(lower, placement.barrier, BARRIER_RULE);
+        placement.barrier = NULL;
     }
     return placement;
 }

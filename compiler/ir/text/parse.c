@@ -290,9 +290,10 @@ static void read_for(IrParser *parser, Op *op, const TirNode *node) {
     tir_read_choice(parser->reader, node->parts[1], "in");
     add_operand(parser, op, node->parts[2]);
     add_operand(parser, op, node->parts[3]);
-    int kind = step ? tir_read_choice(parser->reader, step->parts[0], "step strip axis") : 0;
+    int kind = step ? tir_read_choice(parser->reader, step->parts[0], "step strip axis devices") : 0;
     op->as.over_strips = kind == 1;
     op->as.is_grid_axis = kind == 2;
+    op->as.is_device_axis = kind == 3;
     op->as.step = step ? tir_read_integer(parser->reader, step->parts[1], -INT64_MAX, INT64_MAX) : 1;
     read_loop_region(parser, op, node->parts[0], node->parts[5], node->parts[6]);
 }
@@ -354,8 +355,10 @@ static void read_block(IrParser *parser, Op *op, Binding *binding, const TirNode
 }
 
 // @accumulate(add).
-static void read_accumulation(TirReader *reader, Binding *binding, const TirNode *node) {
-    tir_read_choice(reader, node->parts[0], "accumulate");
+// @accumulate(OPERATION) or @barrier.
+static void read_binding_annotation(TirReader *reader, Binding *binding, const TirNode *node) {
+    if ((binding->is_barrier = tir_read_choice(reader, node->parts[0], "accumulate barrier")))
+        return;
     const TirNode *operation = tir_read_list(reader, node->parts[1], 1, 1)->items.items[0];
     for (int i = 0; i < ELEMENTWISE_COUNT; i++)
         if (ir_can_accumulate((Elementwise)i) &&
@@ -405,7 +408,7 @@ static void read_grid(IrParser *parser, Op *op, const TirNode *node) {
         if (item->parts[3])
             read_block(parser, op, &binding, item, axes);
         if (item->parts[5])
-            read_accumulation(reader, &binding, item->parts[5]);
+            read_binding_annotation(reader, &binding, item->parts[5]);
         VEC_PUSH(parser->arena, &grid->bindings, binding);
     }
     int scope = parser->shadowed.count;

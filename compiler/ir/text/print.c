@@ -276,12 +276,12 @@ static void print_for(Printer *printer, const Op *op) {
     print_value(printer, ir_operand(op, 0));
     put(printer, "..");
     print_value(printer, ir_operand(op, 1));
-    if (op->as.step != 1 || op->as.over_strips || op->as.is_grid_axis)
-        text_format(printer->out, " %s %" PRId64,
-                    op->as.over_strips    ? "strip"
-                    : op->as.is_grid_axis ? "axis"
-                                          : "step",
-                    op->as.step);
+    const char *kind = op->as.over_strips      ? "strip"
+                       : op->as.is_grid_axis   ? "axis"
+                       : op->as.is_device_axis ? "devices"
+                                               : NULL;
+    if (op->as.step != 1 || kind)
+        text_format(printer->out, " %s %" PRId64, kind ? kind : "step", op->as.step);
     print_carried(printer, op->regions.items[0], op->results.count, op);
 }
 
@@ -349,7 +349,7 @@ static void print_binding(Printer *printer, const Op *grid, int index) {
     new_line(printer);
     if (binding->accumulates)
         text_format(printer->out, "@accumulate(%s) ", elementwise_info(binding->combine)->spelling);
-    text_format(printer->out, "%s ", role_name(binding->role));
+    text_format(printer->out, "%s%s ", binding->is_barrier ? "@barrier " : "", role_name(binding->role));
     note_origin(printer, binding->span);
     print_definition(printer, block);
     put(printer, " = ");

@@ -218,20 +218,17 @@ static void emit_shared(Emitter *e, Steps *steps, double step_cycles) {
                                                         llvm_i64(e, task.workspace_bytes), count, cycles)));
 }
 
+// The threads of a kernel's @devices have begun already.
 static void emit_mesh(Emitter *e, Steps *steps) {
-    LlvmValue function = frame_begin_task(e, "core", steps->op->span);
-    e->frame->core = LLVMGetParam(function, 1);
+    bool has_threads = e->frame->owner->core;
+    if (!has_threads)
+        threads_begin(e, steps->op);
+    mesh_publish_operands(e, steps->op);
     begin_blocks(e, steps);
-    emitter_bind(e, ir_grid_body(steps->op)->arguments.items[0],
-                 llvm_resize(e, LLVMGetParam(function, 3), e->i32, true));
     emit_steps(e, steps, 1);
     end_blocks(e, steps);
-    emit_end_of_core(e, ir_grid_body(steps->op));
-    Task task = frame_end_task(e);
-    frame_return_if_failed(
-        e, llvm_call_named(e, "tile_rt_mesh", e->i64,
-                           ARGUMENTS(task.function, task.environment, llvm_i64(e, task.workspace_bytes),
-                                     steps->sizes[0], llvm_i64(e, task.zeroed_bytes))));
+    if (!has_threads)
+        threads_end(e, steps->op);
 }
 
 void emit_grid(Emitter *e, const Op *op) {
@@ -245,7 +242,7 @@ void emit_grid(Emitter *e, const Op *op) {
         all_cycles *= (double)size;
         parallel_steps *= axis < steps.grid->parallel_count ? (double)size : 1;
     }
-    if (steps.grid->kind != GRID_STEPS && !llvm_equals(steps.sizes[0], 1)) {
+    if (steps.grid->kind != GRID_STEPS && (e->frame->owner->core || !llvm_equals(steps.sizes[0], 1))) {
         emit_mesh(e, &steps);
     } else if (parallel_steps > 1 && all_cycles >= SHARED_CYCLES && is_shareable(e, op)) {
         order_parallel_axes(e, op, steps.order);
@@ -255,6 +252,7 @@ void emit_grid(Emitter *e, const Op *op) {
             EMITTER_REMARK(e, "serial", "this grid runs on one thread, since %s",
                            parallel_steps > 1 ? "its steps print, or share semaphores or scratch"
                                               : "it has no parallel steps to share");
+        mesh_publish_operands(e, op);
         begin_blocks(e, &steps);
         emit_steps(e, &steps, 0);
         end_blocks(e, &steps);

@@ -54,8 +54,10 @@ void emit_scratch(Emitter *e, const Value *ref, Span span, int last_use) {
             LLVMBuildMemSet(e->builder, base, LLVMConstNull(e->i8), bytes, 8);
     } else {
         int64_t bytes = least(type_count(type), INT64_MAX / 32) * element_size(type->dtype);
+        // A core that runs ahead may copy to a buffer before its life begins here.
+        bool is_lasting = (ref->op && ref->op->as.pinned) || map_get(&e->dataflow->receivers, ref);
         base = dtype_is_semaphore(type->dtype) ? frame_allocate_in(e, AREA_ZEROED, bytes)
-               : ref->op && ref->op->as.pinned ? frame_allocate_in(e, AREA_LASTING, bytes)
+               : is_lasting                    ? frame_allocate_in(e, AREA_LASTING, bytes)
                                                : frame_allocate(e, bytes, last_use);
     }
     memory_bind(e, ref, memory_dense(e, type, base));
@@ -181,8 +183,8 @@ static void emit_op(Emitter *e, const Op *op) {
     case OP_SIGNAL:
     case OP_WAIT:
     case OP_BARRIER: emit_synchronization(e, op); break;
+    case OP_FOR: (ir_is_device_loop(op) ? emit_device_loop : emit_control)(e, op); break;
     case OP_IF:
-    case OP_FOR:
     case OP_WHILE: emit_control(e, op); break;
     case OP_GRID: emit_grid(e, op); break;
     case OP_CALL: emit_call_op(e, op); break;

@@ -3,6 +3,7 @@
 #define TARGETS_CPU_REGION_H
 
 #include "codegen/control.h"
+#include "codegen/memory.h"
 #include "codegen/report.h"
 #include "targets/cpu/processor.h"
 
@@ -55,6 +56,16 @@ void emit_entry(Emitter *e, const Func *func, const CpuOptions *options, const P
 void emit_grid(Emitter *e, const Op *op);
 // Lets the caller cancel a loop that may be long, as each pass begins. `trips` is 0 if it is not known.
 void emit_loop_poll(Emitter *e, const Op *loop, int64_t trips);
+
+// mesh.c. What is emitted between the first two runs on each core of a kernel's grid, on each of its devices.
+void threads_begin(Emitter *e, const Op *grid);
+void threads_end(Emitter *e, const Op *grid);
+void emit_device_loop(Emitter *e, const Op *loop);
+// Tells the other cores where the operands are that they copy to, and waits to learn theirs.
+void mesh_publish_operands(Emitter *e, const Op *grid);
+// The runtime's number of a core. NULL stands for this core, or for this device.
+LlvmValue mesh_peer(Emitter *e, const Value *core, const Value *device);
+Memory mesh_memory_of_peer(Emitter *e, const Value *ref, LlvmValue peer);
 
 // block.c. A binding's state from step to step.
 typedef struct BlockCursor {

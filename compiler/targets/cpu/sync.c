@@ -15,20 +15,18 @@ static Nest loop_over(Emitter *e, const Type *type, int count, Point *point) {
     return nest;
 }
 
-static void transfer_lanes(Emitter *e, const Op *op, const Point *point, Lanes lanes) {
-    const Memory *first = memory_of_ref(e, ir_operand(op, 0));
-    if (op->opcode == OP_FILL)
-        memory_store(e, first, point, lanes, scalar_of(e, ir_operand(op, 1)), NULL);
-    else
-        memory_store(e, memory_of_ref(e, ir_operand(op, 1)), point, lanes,
-                     memory_load(e, first, point, lanes, NULL, NULL), NULL);
+static void transfer_lanes(Emitter *e, const Op *op, const Memory *to, const Point *point, Lanes lanes) {
+    LlvmValue elements = op->opcode == OP_FILL
+                             ? scalar_of(e, ir_operand(op, 1))
+                             : memory_load(e, memory_of_ref(e, ir_operand(op, 0)), point, lanes, NULL, NULL);
+    memory_store(e, to, point, lanes, elements, NULL);
 }
 
-void emit_fill_or_copy(Emitter *e, const Op *op) {
+static void transfer(Emitter *e, const Op *op, const Memory *to) {
     const Type *type = ir_operand(op, 0)->type;
     Point point = {0};
     if (type->rank == 0) {
-        transfer_lanes(e, op, &point, lanes_for(1));
+        transfer_lanes(e, op, to, &point, lanes_for(1));
         return;
     }
     int last = type->rank - 1, width = native_lanes(e, dtype_size(type->dtype));
@@ -38,10 +36,14 @@ void emit_fill_or_copy(Emitter *e, const Op *op) {
         Loop loop =
             loop_begin(e, is_rest ? whole : llvm_i64(e, 0), is_rest ? extent : whole, is_rest ? 1 : width);
         point.at[last] = coordinate_moved(coordinate_of(e, loop.index), 0, !is_rest);
-        transfer_lanes(e, op, &point, lanes_for(is_rest ? 1 : width));
+        transfer_lanes(e, op, to, &point, lanes_for(is_rest ? 1 : width));
         loop_end(e, &loop);
     }
     nest_end(e, &nest);
+}
+
+void emit_fill_or_copy(Emitter *e, const Op *op) {
+    transfer(e, op, memory_of_ref(e, ir_operand(op, op->opcode != OP_FILL)));
 }
 
 static LlvmValue count_address(Emitter *e, LlvmValue semaphore) {
@@ -65,40 +67,69 @@ static void take_from(Emitter *e, const Op *op, const Value *ref, LlvmValue coun
     llvm_store(e, llvm_sub(e, held, count), address);
 }
 
-static void emit_copy_count(Emitter *e, const Op *op) {
-    LlvmValue bytes = emit_bytes(e, ir_operand(op, 1)->type);
-    if (op->opcode == OP_COPY_START)
-        add_to(e, op, memory_of_ref(e, ir_operand(op, 2))->base, bytes);
-    else
-        take_from(e, op, ir_operand(op, 2), bytes);
+// Whether another core may add to a semaphore, which the runtime then has to guard.
+static bool is_shared(const Emitter *e, const Value *ref) {
+    return e->frame->owner->core && (ref->type->dtype == DTYPE_SEM || e->dataflow->has_remote_copies);
 }
 
-static void emit_signal_or_wait(Emitter *e, const Op *op) {
-    const Value *ref = ir_operand(op, 0);
-    LlvmValue core = e->frame->owner->core, semaphore = memory_of_ref(e, ref)->base;
-    LlvmValue count = llvm_resize(e, scalar_of(e, ir_operand(op, 1)), e->i64, true);
-    if (!core && op->opcode == OP_SIGNAL) {
-        add_to(e, op, semaphore, count);
-    } else if (!core) {
-        take_from(e, op, ref, count);
-    } else if (op->opcode == OP_SIGNAL) {
-        LlvmValue target = op->operands.count > 2
-                               ? llvm_resize(e, scalar_of(e, ir_operand(op, 2)), e->i64, true)
-                               : LLVMGetParam(e->frame->owner->function, 3);
+// `core` and `device` are as for mesh_peer.
+static void emit_signal(Emitter *e, const Op *op, const Value *ref, LlvmValue count, const Value *core,
+                        const Value *device) {
+    LlvmValue semaphore = memory_of_ref(e, ref)->base;
+    if (is_shared(e, ref))
         llvm_call_named(e, "tile_rt_signal", NULL,
-                        ARGUMENTS(core, semaphore, count, target, report_site(e, op->span, NULL)));
-    } else {
-        LlvmValue site = report_site(e, op->span, ir_view_root(ref)->name);
+                        ARGUMENTS(e->frame->owner->core, semaphore, count, mesh_peer(e, core, device),
+                                  report_site(e, op->span, NULL)));
+    else
+        add_to(e, op, semaphore, count);
+}
+
+static void emit_wait(Emitter *e, const Op *op, const Value *ref, LlvmValue count) {
+    if (is_shared(e, ref))
         frame_return_if_failed(
-            e, llvm_call_named(e, "tile_rt_wait", e->i64, ARGUMENTS(core, semaphore, count, site)));
-    }
+            e, llvm_call_named(e, "tile_rt_wait", e->i64,
+                               ARGUMENTS(e->frame->owner->core, memory_of_ref(e, ref)->base, count,
+                                         report_site(e, op->span, ir_view_root(ref)->name))));
+    else
+        take_from(e, op, ref, count);
+}
+
+// What a copy adds to the semaphore that is this operand.
+static LlvmValue copy_count(Emitter *e, const Op *op, int operand) {
+    return ir_operand(op, operand)->type->dtype == DTYPE_SEM ? llvm_i64(e, 1)
+                                                             : emit_bytes(e, ir_operand(op, 1)->type);
+}
+
+static void emit_remote_copy(Emitter *e, const Op *op) {
+    const Value *to = ir_operand(op, 1), *core = ir_operand(op, REMOTE_CORE),
+                *device = ir_operand(op, REMOTE_DEVICE);
+    Memory memory = e->frame->owner->core ? mesh_memory_of_peer(e, to, mesh_peer(e, core, device))
+                                          : *memory_of_ref(e, to);
+    transfer(e, op, &memory);
+    emit_signal(e, op, ir_operand(op, REMOTE_SENT), copy_count(e, op, REMOTE_SENT), NULL, NULL);
+    emit_signal(e, op, ir_operand(op, REMOTE_RECEIVED), copy_count(e, op, REMOTE_RECEIVED), core, device);
+}
+
+static LlvmValue signal_count(Emitter *e, const Op *op) {
+    return llvm_resize(e, scalar_of(e, ir_operand(op, 1)), e->i64, true);
+}
+
+static const Value *optional_operand(const Op *op, int index) {
+    return index < op->operands.count ? ir_operand(op, index) : NULL;
 }
 
 void emit_synchronization(Emitter *e, const Op *op) {
-    if (op->opcode == OP_COPY_START || op->opcode == OP_COPY_WAIT)
-        emit_copy_count(e, op);
-    else if (op->opcode != OP_BARRIER)
-        emit_signal_or_wait(e, op);
+    if (ir_is_remote_copy(op))
+        emit_remote_copy(e, op);
+    else if (op->opcode == OP_COPY_START)
+        emit_signal(e, op, ir_operand(op, 2), copy_count(e, op, 2), NULL, NULL);
+    else if (op->opcode == OP_COPY_WAIT)
+        emit_wait(e, op, ir_operand(op, 2), copy_count(e, op, 2));
+    else if (op->opcode == OP_SIGNAL)
+        emit_signal(e, op, ir_operand(op, 0), signal_count(e, op), optional_operand(op, SIGNAL_CORE),
+                    optional_operand(op, SIGNAL_DEVICE));
+    else if (op->opcode == OP_WAIT)
+        emit_wait(e, op, ir_operand(op, 0), signal_count(e, op));
     else if (e->frame->owner->core)
         frame_return_if_failed(
             e, llvm_call_named(e, "tile_rt_barrier", e->i64,
@@ -118,7 +149,7 @@ static void check_semaphores(Emitter *e, const Value *ref, const Region *region)
 }
 
 void emit_end_of_scope(Emitter *e, const Value *ref, const Region *region) {
-    if (ref->type->dtype == DTYPE_SEM && e->frame->owner->core)
+    if (dtype_is_semaphore(ref->type->dtype) && is_shared(e, ref))
         VEC_PUSH(e->arena, &e->frame->owner->core_semaphores, (Value *)ref);
     else if (dtype_is_semaphore(ref->type->dtype))
         check_semaphores(e, ref, region);

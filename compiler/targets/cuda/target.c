@@ -1,7 +1,8 @@
 // The cuda target, as the driver sees it.
+#include "targets/cuda/passes/gpu_passes.h"
 #include "targets/cuda/run.h"
 
-static const Pass *const PASSES[] = {&PASS_DROP_TILINGS, NULL};
+static const Pass *const PASSES[] = {&PASS_REFUSE_DEVICES, &PASS_DROP_TILINGS, NULL};
 
 // The host's code is the CPU's.
 static const char *check_options(Arena *arena, const BackendOptions *options) {

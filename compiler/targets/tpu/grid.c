@@ -1,6 +1,7 @@
 // Lowers a grid, whether a kernel's, a pipeline's or a mesh's: shares its steps among cores, and runs them in
 // a loop that stays one step ahead with its copies.
 #include "ir/access.h"
+#include "ir/devices.h"
 #include "support/integer.h"
 #include "targets/tpu/stream.h"
 #include "targets/tpu/tiling.h"
@@ -124,6 +125,15 @@ static void allocate_scratch(GridLowering *launch) {
         FOR_EACH_STREAM (stream, launch)
             if (stream->route == ROUTE_SCRATCH && dtype_is_semaphore(stream->buffer.dtype) == semaphores)
                 TSO_EMIT(launch->builder, ISA_ALLOCATE, stream->buffer.buffer);
+}
+
+// Once each device has its operands in place.
+static void begin_together(GridLowering *launch) {
+    int32_t barrier = NO_BUFFER;
+    FOR_EACH_STREAM (stream, launch)
+        barrier = stream->binding->is_barrier ? stream->buffer.buffer : barrier;
+    tso_at(launch->builder, launch->op->span);
+    tso_emit(launch->builder, ISA_BEGIN, barrier != NO_BUFFER, &barrier);
 }
 
 static void run_body(GridLowering *launch, const Register *indices) {
@@ -270,6 +280,8 @@ static void run_share(GridLowering *launch, Register core, int cores, Register t
     int idle = tso_if(builder, has_work);
     stage_in(launch, ROUTE_STAGED);
     declare_scratch(launch);
+    if (ir_is_device_loop(launch->op->parent->parent))
+        begin_together(launch);
     if (count == ONE && !launch->has_maps) {
         Register indices[LIMIT_RANK];
         for (int axis = 0; axis < launch->grid->axis_count; axis++)

@@ -1,6 +1,7 @@
 // Lowers functions, regions and control flow, and gives scratch its life.
 #include "targets/tpu/select.h"
 
+#include "ir/devices.h"
 #include "ir/fault.h"
 
 const TsoPlace *select_place(const Selector *selector, const Value *value) {
@@ -313,7 +314,7 @@ static void select_op(Selector *selector, const Op *op, const TsoPlace *results,
     case OP_WAIT:
     case OP_BARRIER: select_sync_op(selector, op); break;
     case OP_IF: select_if(selector, op); break;
-    case OP_FOR: select_for(selector, op); break;
+    case OP_FOR: (ir_is_device_loop(op) ? select_device_loop : select_for)(selector, op); break;
     case OP_WHILE: select_while(selector, op); break;
     case OP_ASYNC_COPY:
     case OP_ASYNC_WAIT:

@@ -63,4 +63,8 @@ void select_sync_op(Selector *selector, const Op *op);
 
 void select_grid(Selector *selector, const Op *op);
 
+// ---- devices.c
+
+void select_device_loop(Selector *selector, const Op *loop);
+
 #endif

@@ -37,13 +37,32 @@ void fault_say_element(Machine *machine, const Instance *instance, int64_t offse
                   axis == instance->layout.rank - 1 ? "]" : "");
 }
 
+static void say_indices(Machine *machine, const char *before, const Step *step) {
+    for (int axis = 0; axis < step->grid->axis_count; axis++)
+        fault_say(machine, "%s%s = %d", axis ? ", " : before, step->grid->names[axis], step->index[axis]);
+}
+
+bool fault_say_device(Machine *machine, const char *before, const Step *step) {
+    while (step && !step->is_device)
+        step = step->parent;
+    if (step)
+        say_indices(machine, before, step);
+    return step;
+}
+
+void fault_say_core(Machine *machine, int index, const Step *step) {
+    if (index >= 0)
+        fault_say(machine, "core %d", index);
+    fault_say_device(machine, index >= 0 ? " of device " : "device ", step);
+}
+
 void fault_say_step(Machine *machine, const char *before, const Step *innermost) {
     for (int depth = 0; innermost && depth <= innermost->depth; depth++) {
         const Step *step = innermost;
         while (step->depth > depth)
             step = step->parent;
-        for (int axis = 0; step->begun && axis < step->grid->axis_count; axis++) {
-            fault_say(machine, "%s%s = %d", before, step->grid->names[axis], step->index[axis]);
+        if (step->begun && step->grid->axis_count) {
+            say_indices(machine, before, step);
             before = ", ";
         }
     }
@@ -58,7 +77,8 @@ void fault_open(Machine *machine, int position, const char *severity) {
 void fault_close(Machine *machine, int position, const char *code, const Step *step) {
     fault_say(machine, " [%s]", code);
     fault_say_excerpt(machine, position);
-    fault_say_step(machine, "\nnote: at grid step ", step);
+    bool has_device = fault_say_device(machine, "\nnote: on device ", step);
+    fault_say_step(machine, has_device ? ", at grid step " : "\nnote: at grid step ", step);
 }
 
 char *fault_keep(Machine *machine) {

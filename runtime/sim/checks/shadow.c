@@ -117,7 +117,6 @@ static bool is_writing(const Touch *touch) {
 static Access *touch_access(Touch *touch) {
     if (touch->access)
         return touch->access;
-    const Machine *machine = touch->machine;
     Core *core = touch->core;
     touch->access = HEAP_NEW(&touch->machine->heap, Access);
     *touch->access = (Access){.references = 1,
@@ -125,13 +124,15 @@ static Access *touch_access(Touch *touch) {
                               .step = step_retain(core->step),
                               .is_staging = touch->view->window->is_staging,
                               .core = core->id,
-                              .core_index = machine->fork && machine->fork_size > 1 ? core->index : -1,
-                              .tick = core->clock.ticks[core->id]};
+                              .core_index = core_fork_size(core) > 1 ? core->index : -1,
+                              .tick = core->clock[core->id]};
     return touch->access;
 }
 
 static bool is_ordered(const Touch *touch, const Access *earlier) {
-    return !earlier->in_flight && earlier->tick <= touch->core->clock.ticks[earlier->core];
+    const int64_t *clock = touch->core->clock;
+    return (!earlier->in_flight && earlier->tick <= clock[earlier->core]) ||
+           (earlier->received_at && earlier->received_at <= clock[earlier->receiver]);
 }
 
 static const Step *rival_step(const Touch *touch, const Access *earlier, int *axis) {
@@ -153,8 +154,10 @@ static _Noreturn void raise_race(Touch *touch, const Access *other, bool shares_
     fault_close(machine, touch->access->position, shares_block ? "parallel" : "race", touch->core->step);
     fault_say(machine, "\nnote: the other access is at ");
     fault_say_position(machine, other->position);
-    if (other->core_index >= 0 && other->core != touch->core->id)
-        fault_say(machine, ", on core %d", other->core_index);
+    if (machine->mesh || (other->core_index >= 0 && other->core != touch->core->id)) {
+        fault_say(machine, ", on ");
+        fault_say_core(machine, other->core_index, other->step);
+    }
     fault_say_step(machine, ", at grid step ", other->step);
     fault_say_excerpt(machine, other->position);
     int axis;
@@ -164,12 +167,29 @@ static _Noreturn void raise_race(Touch *touch, const Access *other, bool shares_
                   "\nhelp: the steps differ in '%s', which is declared parallel: drop 'parallel', or give "
                   "each step elements of its own",
                   step->grid->names[axis]);
+    else if (touch->access->is_remote && is_writing(touch))
+        fault_say(machine,
+                  "\nhelp: have the receiver signal when it is ready for this copy, and copy_wait for "
+                  "it before it uses the data");
     else if (other->in_flight)
         fault_say(machine, "\nhelp: that copy is still in flight: copy_wait for it first, and for every "
                            "other copy on its semaphore");
     else
-        fault_say(machine, "\nhelp: order the two with barrier(), or with signal and wait");
+        fault_say(machine, "\nhelp: order the two with %ssignal and wait",
+                  machine->mesh ? "" : "barrier(), or with ");
     fault_raise(machine, shares_block ? TILE_ERROR_PARALLEL : TILE_ERROR_RACE);
+}
+
+// The kernel is over, and its own copies are writing back a buffer that a copy from elsewhere has yet to
+// fill.
+static _Noreturn void raise_unawaited(const Touch *touch, const Access *copy) {
+    Machine *machine = touch->machine;
+    fault_open(machine, copy->position, "error");
+    fault_say(machine, "this copy is never waited for: '%s' goes out of scope on ",
+              touch->view->instance->buffer->name);
+    fault_say_core(machine, core_fork_size(touch->core) > 1 ? touch->core->index : -1, touch->core->step);
+    fault_close(machine, copy->position, "semaphore-leak", copy->step);
+    fault_raise(machine, TILE_ERROR_SEMAPHORE_LEAK);
 }
 
 static void check_against(Touch *touch, Access *other, bool other_writes, int64_t offset) {
@@ -183,6 +203,9 @@ static void check_against(Touch *touch, Access *other, bool other_writes, int64_
     }
     if (touch->kind == TOUCH_PROBE || (!is_rival && is_ordered(touch, other)))
         return;
+    if (other->is_remote && other->in_flight && other_writes && touch->view->window->is_staging &&
+        touch->view->instance->buffer->memory != MEMORY_HBM)
+        raise_unawaited(touch, other);
     open_race(touch);
     fault_say_element(touch->machine, touch->view->instance, offset);
     fault_say(touch->machine, " races with a %s%s", other->is_copy ? "copy's " : "",
@@ -195,7 +218,7 @@ static bool repeats_read(const Touch *touch, const Access *read) {
     const Core *core = touch->core;
     return read == touch->access ||
            (touch->kind == TOUCH_READ && !read->is_copy && read->step == core->step &&
-            read->core == core->id && read->tick == core->clock.ticks[core->id]);
+            read->core == core->id && read->tick == core->clock[core->id]);
 }
 
 // A write that races with a read that is ordered before this one races with this one too. But it may share
@@ -392,20 +415,22 @@ static void write_each(Touch *touch, const bool *initialized) {
     }
 }
 
-static Access *begin_flight(Touch *touch) {
+static Access *begin_flight(Touch *touch, bool is_remote) {
     Access *access = touch_access(touch);
     access->is_copy = access->in_flight = true;
+    access->is_remote = is_remote;
     return access_retain(access);
 }
 
 // Nothing may touch the source while the copy is in flight, so what has a value is known from the start.
-CopyAccess shadow_start_copy(Machine *machine, Core *core, const WindowView *to, const WindowView *from) {
+CopyAccess shadow_start_copy(Machine *machine, Core *core, const WindowView *to, const WindowView *from,
+                             bool is_remote) {
     CopyAccess copy = {0};
     if (has_shadow(from)) {
         Touch touch = touch_begin(machine, core, from, TOUCH_FETCH);
         touch.forgives =
             has_shadow(to) && to->window->is_staging && to->instance->shadow->rivals[to->slot % 2].access;
-        copy.read = begin_flight(&touch);
+        copy.read = begin_flight(&touch, is_remote);
         touch_view(&touch);
         copy.initialized = touch.met_uninitialized ? initialized_elements(machine, from) : NULL;
         touch_end(&touch);
@@ -413,7 +438,7 @@ CopyAccess shadow_start_copy(Machine *machine, Core *core, const WindowView *to,
     if (has_shadow(to)) {
         Touch touch = touch_begin(machine, core, to, TOUCH_WRITE);
         touch.twin = copy.read;
-        copy.write = begin_flight(&touch);
+        copy.write = begin_flight(&touch, is_remote);
         if (copy.initialized)
             write_each(&touch, copy.initialized);
         else
@@ -428,12 +453,20 @@ static void end_flight(Machine *machine, const Core *core, Access *access) {
         return;
     access->in_flight = false;
     access->core = core->id;
-    access->tick = core->clock.ticks[core->id];
+    access->tick = core->clock[core->id];
     access_release(machine, access);
 }
 
-void shadow_finish_copy(Machine *machine, const Core *core, CopyAccess *copy) {
+void shadow_finish_read(Machine *machine, const Core *core, CopyAccess *copy) {
     end_flight(machine, core, copy->read);
+    copy->read = NULL;
+}
+
+void shadow_finish_write(Machine *machine, const Core *core, CopyAccess *copy) {
+    if (copy->read) {
+        copy->read->receiver = core->id;
+        copy->read->received_at = core->clock[core->id];
+    }
     end_flight(machine, core, copy->write);
     heap_release(&machine->heap, copy->initialized);
 }

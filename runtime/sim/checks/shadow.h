@@ -15,6 +15,10 @@ typedef struct Access {
     int core;        // and `tick` on that core's clock: when it happened, or when the copy was waited for
     int core_index;  // in the mesh; -1 if there is just one core
     int64_t tick;
+    bool is_remote; // of a copy to another core
+    // The read of such a copy is also over once its receiver has waited: that core and its tick, or 0.
+    int receiver;
+    int64_t received_at;
 } Access;
 
 typedef enum TouchKind {
@@ -59,8 +63,11 @@ typedef struct CopyAccess {
     bool *initialized; // for each element; NULL if they all are
 } CopyAccess;
 
-CopyAccess shadow_start_copy(Machine *machine, Core *core, const WindowView *to, const WindowView *from);
-void shadow_finish_copy(Machine *machine, const Core *core, CopyAccess *copy);
+CopyAccess shadow_start_copy(Machine *machine, Core *core, const WindowView *to, const WindowView *from,
+                             bool is_remote);
+// `core` has waited for that half.
+void shadow_finish_read(Machine *machine, const Core *core, CopyAccess *copy);
+void shadow_finish_write(Machine *machine, const Core *core, CopyAccess *copy);
 
 // Runs `claim`.
 void shadow_claim(Machine *machine, Core *core, const Instruction *instruction);

@@ -6,6 +6,7 @@
 
 #include "numeric/elementwise.h"
 #include "sim/timing/cost.h"
+#include "sim/timing/links.h"
 #include "sim/timing/trace.h"
 
 // When the first and the last of a buffer's latest contents are there.
@@ -29,12 +30,17 @@ typedef struct Profile {
     int64_t runs;
 } Profile;
 
+typedef struct LinkTiming {
+    double free, busy;
+} LinkTiming;
+
 struct Timeline {
     Machine *machine;
     SimEstimate *estimate;
     Trace trace;
     Profile *profiles;
-    CoreTiming cores[CHIP_MAX_CORES];
+    CoreTiming *cores; // by `id`
+    LinkTiming *links; // by hop_link
 };
 
 static double later(double a, double b) {
@@ -44,10 +50,16 @@ static double later(double a, double b) {
 Timeline *timing_new(Machine *machine, SimEstimate *estimate, FILE *trace) {
     const Entry *entry = machine->entry;
     Timeline *timing = HEAP_NEW(&machine->heap, Timeline);
-    *timing = (Timeline){.machine = machine,
-                         .estimate = estimate,
-                         .trace = {.stream = trace, .object = machine->object},
-                         .profiles = HEAP_ARRAY(&machine->heap, Profile, entry->instruction_count)};
+    *timing = (Timeline){
+        .machine = machine,
+        .estimate = estimate,
+        .trace = {.stream = trace,
+                  .object = machine->object,
+                  .device_count = machine->device_count,
+                  .cores_of_device = machine->cores_of_device},
+        .cores = HEAP_ARRAY(&machine->heap, CoreTiming, machine->core_count),
+        .links = HEAP_ARRAY(&machine->heap, LinkTiming, (int64_t)machine->device_count * LINKS_OF_DEVICE),
+        .profiles = HEAP_ARRAY(&machine->heap, Profile, entry->instruction_count)};
     for (int i = 0; i < entry->instruction_count; i++) {
         Mnemonic mnemonic = entry->instructions[i].mnemonic;
         timing->profiles[i].cost = cost_of(entry, &entry->instructions[i]);
@@ -57,11 +69,11 @@ Timeline *timing_new(Machine *machine, SimEstimate *estimate, FILE *trace) {
                                        mnemonic != ISA_ENTER && mnemonic != ISA_RETIRE &&
                                        mnemonic != ISA_FORK;
     }
-    for (int id = 0; id < CHIP_MAX_CORES; id++)
+    for (int id = 0; id < machine->core_count; id++)
         timing->cores[id].ready = HEAP_ARRAY(&machine->heap, Arrival, entry->buffer_count);
     estimate->vmem_bytes = entry->vmem_bytes;
     estimate->smem_bytes = entry->smem_bytes;
-    trace_begin(&timing->trace);
+    trace_begin(&timing->trace, &machine->heap);
     return timing;
 }
 
@@ -176,29 +188,81 @@ void timing_issue(Timeline *timing, const Core *core, const Instruction *instruc
     } else if (instruction->mnemonic == ISA_ENTER) {
         own->free[UNIT_SCALAR] = timing_now(timing, core);
         own->step_start = own->free[UNIT_SCALAR];
-        for (int id = 0; !core->step && id < CHIP_MAX_CORES; id++)
+        bool is_kernel = core->is_sequencer && (!core->step || core->step->is_device);
+        for (int id = core->id; is_kernel && id < core->id + timing->machine->cores_of_device; id++)
             timing->cores[id].step_start = own->step_start;
     } else if (instruction->mnemonic != ISA_FORK) {
         issue_on_unit(timing, core, instruction, &profile->cost);
     }
 }
 
-double timing_copy(Timeline *timing, const Core *core, const Instruction *instruction, int64_t bytes) {
-    const Chip *chip = timing->machine->object->chip;
-    const Buffer *to = buffer_at(timing, instruction, 0), *from = buffer_at(timing, instruction, 1);
+// Returns the bytes that it reads from HBM and writes there.
+static double count_traffic(Timeline *timing, const Instruction *copy, int64_t bytes) {
+    const Buffer *to = buffer_at(timing, copy, 0), *from = buffer_at(timing, copy, 1);
     double read = from && from->memory == MEMORY_HBM ? (double)bytes : 0,
            written = to->memory == MEMORY_HBM ? (double)bytes : 0;
-    double seconds = read + written > 0 ? (read + written) * chip->cores / chip->hbm_rate
-                                        : (double)bytes / (CHIP_SUBLANES * CHIP_LANES * 4) / chip->hertz;
+    timing->estimate->hbm_read_bytes += read;
+    timing->estimate->hbm_written_bytes += written;
+    return read + written;
+}
+
+double timing_copy(Timeline *timing, const Core *core, const Instruction *instruction, int64_t bytes) {
+    const Chip *chip = timing->machine->object->chip;
+    double traffic = count_traffic(timing, instruction, bytes);
+    double seconds = traffic > 0 ? traffic * chip->cores / chip->hbm_rate
+                                 : (double)bytes / (CHIP_SUBLANES * CHIP_LANES * 4) / chip->hertz;
     CoreTiming *own = &timing->cores[core->id];
     double start = later(timing_now(timing, core), own->free[UNIT_DMA]);
     own->free[UNIT_DMA] = start + seconds;
     own->busy[UNIT_DMA] += seconds;
-    timing->estimate->hbm_read_bytes += read;
-    timing->estimate->hbm_written_bytes += written;
     timing->estimate->seconds_at[instruction->position] += seconds;
-    record(timing, core, UNIT_DMA, "copy to", to->name, start, start + seconds);
+    record(timing, core, UNIT_DMA, "copy to", buffer_at(timing, instruction, 0)->name, start,
+           start + seconds);
     return start + seconds + SECONDS_DMA_LATENCY;
+}
+
+static void find_route(const Machine *machine, const Core *core, const Core *receiver, Route *route) {
+    route->count = 0;
+    if (machine->mesh)
+        links_route(machine->mesh, core_device(machine, core), core_device(machine, receiver), route);
+}
+
+// Cut-through routing: a copy goes on to the next link of its route as soon as that is free. HBM is many
+// times as fast as a link, so the copy waits for no DMA engine.
+CopyTimes timing_send(Timeline *timing, const Core *core, const Core *receiver,
+                      const Instruction *instruction, int64_t bytes) {
+    const Machine *machine = timing->machine;
+    Route route;
+    find_route(machine, core, receiver, &route);
+    if (!route.count) {
+        double end = timing_copy(timing, core, instruction, bytes);
+        return (CopyTimes){end, end};
+    }
+    double seconds = (double)bytes / machine->object->chip->link_rate, sent = 0;
+    TraceEvent event = {.name = "copy to",
+                        .subject = buffer_at(timing, instruction, 0)->name,
+                        .position = instruction->position,
+                        .start = timing_now(timing, core)};
+    for (const Hop *hop = route.hops; hop < route.hops + route.count; hop++) {
+        LinkTiming *link = &timing->links[hop_link(*hop)];
+        event.start = later(event.start, link->free);
+        event.end = event.start + seconds;
+        sent = hop == route.hops ? event.end : sent;
+        *link = (LinkTiming){event.end, link->busy + seconds};
+        timing->estimate->link_busy = later(timing->estimate->link_busy, link->busy);
+        trace_link_event(&timing->trace, *hop,
+                         machine->entry->grids[machine->mesh->operands[0]].names[hop->axis], event);
+    }
+    count_traffic(timing, instruction, bytes);
+    timing->estimate->link_bytes += (double)bytes * route.count;
+    timing->estimate->seconds_at[instruction->position] += seconds * route.count;
+    return (CopyTimes){sent + SECONDS_DMA_LATENCY, event.end + route.count * SECONDS_HOP};
+}
+
+double timing_signal(Timeline *timing, const Core *core, const Core *receiver) {
+    Route route;
+    find_route(timing->machine, core, receiver, &route);
+    return timing_now(timing, core) + route.count * SECONDS_HOP;
 }
 
 void timing_buffer(Timeline *timing, const Instance *instance) {
@@ -242,14 +306,15 @@ void timing_finish(Timeline *timing) {
     estimate->seconds = timing_now(timing, &timing->machine->sequencer);
     estimate->guesses = timing->machine->guesses;
     estimate->cores = 0;
-    for (const CoreTiming *core = timing->cores; core < timing->cores + CHIP_MAX_CORES; core++) {
+    estimate->devices = timing->machine->device_count;
+    for (const CoreTiming *core = timing->cores; core < timing->cores + timing->machine->core_count; core++) {
         for (int unit = 0; unit < UNIT_COUNT; unit++)
             estimate->busy[unit] = later(estimate->busy[unit], core->busy[unit]);
         estimate->step_overhead = later(estimate->step_overhead, core->step_overhead);
         estimate->cores += core == timing->cores || core->step_overhead > 0;
     }
-    estimate->bound = "step-overhead";
-    double longest = estimate->step_overhead;
+    estimate->bound = estimate->link_busy > estimate->step_overhead ? "link" : "step-overhead";
+    double longest = later(estimate->step_overhead, estimate->link_busy);
     for (int unit = 0; unit < UNIT_COUNT; unit++) {
         estimate->bound = estimate->busy[unit] > longest ? BOUNDS[unit] : estimate->bound;
         longest = later(longest, estimate->busy[unit]);

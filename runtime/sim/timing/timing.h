@@ -15,6 +15,16 @@ void timing_finish(Timeline *timing);
 void timing_issue(Timeline *timing, const Core *core, const Instruction *instruction);
 // When the copy or fill that an instruction starts will have arrived.
 double timing_copy(Timeline *timing, const Core *core, const Instruction *instruction, int64_t bytes);
+
+typedef struct CopyTimes {
+    double sent, received;
+} CopyTimes;
+
+// The same of a copy to any core.
+CopyTimes timing_send(Timeline *timing, const Core *core, const Core *receiver,
+                      const Instruction *instruction, int64_t bytes);
+// When a signal that the core gives now will have arrived.
+double timing_signal(Timeline *timing, const Core *core, const Core *receiver);
 // When all that the core has issued is done, copies aside.
 double timing_now(Timeline *timing, const Core *core);
 void timing_wait_until(Timeline *timing, const Core *core, double time);

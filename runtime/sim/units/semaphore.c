@@ -1,14 +1,10 @@
 // Semaphores, and the copies that count on them. A semaphore is a queue of what has been added to it, so a
 // wait knows which signals may have ended it, and a leak can name its cause.
-#include "sim/checks/shadow.h"
 #include "sim/timing/timing.h"
+#include "sim/units/copy.h"
 
 #include <inttypes.h>
-
-typedef struct Copy {
-    WindowView to, from;
-    CopyAccess access;
-} Copy;
+#include <string.h>
 
 // One signal, or one copy in flight.
 typedef struct Credit {
@@ -16,9 +12,10 @@ typedef struct Credit {
     int64_t amount, left; // `left` is not yet taken
     int position, core;
     Step *step;
-    Clock clock;
     double time; // when it arrives
     Copy *copy;
+    CopyEnds ends; // of the copy, that are over when this is taken
+    int64_t clock[];
 } Credit;
 
 typedef struct Semaphore {
@@ -40,14 +37,15 @@ static int64_t semaphore_index(const WindowView *view) {
 }
 
 static Credit *add_credit(Machine *machine, Core *core, Semaphore *semaphore, int64_t amount, int position) {
-    Credit *credit = HEAP_NEW(&machine->heap, Credit);
+    size_t clock_bytes = (size_t)machine->core_count * sizeof *core->clock;
+    Credit *credit = heap_allocate(&machine->heap, 1, (int64_t)(sizeof(Credit) + clock_bytes));
     *credit = (Credit){.amount = amount,
                        .left = amount,
                        .position = position,
                        .core = core->id,
-                       .step = step_retain(core->step),
-                       .clock = core->clock};
-    core->clock.ticks[core->id]++;
+                       .step = step_retain(core->step)};
+    memcpy(credit->clock, core->clock, clock_bytes);
+    core->clock[core->id]++;
     semaphore->has_rivals = semaphore->first && (semaphore->has_rivals || semaphore->last->core != core->id);
     *(semaphore->first ? &semaphore->last->next : &semaphore->first) = credit;
     semaphore->last = credit;
@@ -57,76 +55,77 @@ static Credit *add_credit(Machine *machine, Core *core, Semaphore *semaphore, in
     return credit;
 }
 
-// An estimate has no races to find, so what it knows of a copy's data moves at once.
-static void estimate_copy(Machine *machine, const WindowView *to, const WindowView *from) {
-    Instance *destination = to->instance;
-    bool known =
-        to->data && !to->unknown && !from->unknown && !from->instance->unknown && to->count == from->count;
-    if (known)
-        view_write(to, view_read(machine, from, 0), NULL);
-    destination->unknown = !known || (destination->unknown && to->count < layout_count(&destination->layout));
+// The semaphore that an operand names, as `owner` has it. One that is a program's is shared by all.
+static Semaphore *find_semaphore(Machine *machine, Core *core, const Instruction *instruction, int operand,
+                                 Core *owner) {
+    WindowView view;
+    view_open(machine, core, instruction, operand, &view);
+    Instance *instance = view.instance;
+    if (owner != core && instance == core->instances[view.window->buffer]) {
+        if (!buffer_is_static(instance->buffer))
+            fault_malformed(machine, core, "signals a semaphore that is not there");
+        cores_check_begun(machine, core, owner, instance->buffer);
+        instance = instance_own(machine, owner, view.window->buffer);
+    }
+    return &instance->semaphores[semaphore_index(&view)];
+}
+
+// A plain `sem` counts copies, and not their bytes. NULL if there is nothing to count.
+static Credit *count_copy(Machine *machine, Core *core, const Instruction *instruction, int operand,
+                          Core *owner, int64_t bytes) {
+    bool is_plain = instruction_window(machine->entry, instruction, operand)->dtype == DTYPE_SEM;
+    Semaphore *semaphore = find_semaphore(machine, core, instruction, operand, owner);
+    return is_plain || bytes
+               ? add_credit(machine, core, semaphore, is_plain ? 1 : bytes, instruction->position)
+               : NULL;
+}
+
+static Core *peer_or_self(Machine *machine, Core *core, Register index, const Register *device) {
+    Core *peer = cores_find_peer(machine, core, index, device);
+    return peer ? peer : core;
 }
 
 void semaphore_start_copy(Machine *machine, Core *core, const Instruction *instruction) {
-    WindowView to, from, signalled;
-    view_open(machine, core, instruction, 0, &to);
+    const int32_t *at = instruction->operands;
+    bool is_remote = instruction->mnemonic == ISA_DMA_SEND;
+    Core *receiver = is_remote ? peer_or_self(machine, core, at[4], &at[5]) : core;
+    WindowView to, from;
+    if (is_remote)
+        view_open_on(machine, core, instruction_window(machine->entry, instruction, 0),
+                     &(Peer){receiver, at[6], (unsigned)at[7]}, &to);
+    else
+        view_open(machine, core, instruction, 0, &to);
     view_open(machine, core, instruction, 1, &from);
-    view_open(machine, core, instruction, 2, &signalled);
     if (to.count != from.count && !machine->estimating)
         fault_malformed(machine, core, "copies between windows of different sizes");
-    if (to.count == 0)
-        return;
+    cores_check_begun(machine, core, receiver, to.instance->buffer);
     int64_t bytes = view_bytes(&to);
-    Credit *credit = add_credit(machine, core, &signalled.instance->semaphores[semaphore_index(&signalled)],
-                                bytes, instruction->position);
-    if (machine->timing)
-        credit->time = timing_copy(machine->timing, core, instruction, bytes);
-    if (machine->estimating) {
-        estimate_copy(machine, &to, &from);
+    Credit *received = count_copy(machine, core, instruction, 2, receiver, bytes);
+    Credit *sent = is_remote ? count_copy(machine, core, instruction, 3, core, bytes) : received;
+    if (!bytes)
         return;
+    if (machine->timing) {
+        CopyTimes times = timing_send(machine->timing, core, receiver, instruction, bytes);
+        sent->time = times.sent;
+        received->time = times.received;
     }
-    if (from.instance->buffer->kind == BUFFER_ALIAS)
-        fault_malformed(machine, core, "copies from an alias");
-    credit->copy = HEAP_NEW(&machine->heap, Copy);
-    *credit->copy = (Copy){to, from, shadow_start_copy(machine, core, &to, &from)};
-    view_keep(machine, &credit->copy->to);
-    view_keep(machine, &credit->copy->from);
-    to.instance->copies_in_flight++;
-    from.instance->copies_in_flight++;
-    to.instance->last_copy = from.instance->last_copy = instruction->position;
-}
-
-// An element with no value leaves the destination's bytes alone, so no run shows what memory happened to
-// hold.
-static void finish_copy(Machine *machine, const Core *core, Copy *copy) {
-    view_write(&copy->to, view_read(machine, &copy->from, 0), copy->access.initialized);
-    shadow_finish_copy(machine, core, &copy->access);
-    copy->to.instance->copies_in_flight--;
-    copy->from.instance->copies_in_flight--;
-    view_release(machine, &copy->to);
-    view_release(machine, &copy->from);
-    heap_release(&machine->heap, copy);
+    sent->ends |= COPY_SOURCE;
+    received->ends |= COPY_DESTINATION;
+    sent->copy = received->copy = copy_start(machine, core, instruction, &to, &from);
 }
 
 void semaphore_signal(Machine *machine, Core *core, const Instruction *instruction) {
-    WindowView view;
-    view_open(machine, core, instruction, 0, &view);
-    Instance *instance = view.instance;
-    int buffer = view.window->buffer;
-    if (instruction->count > 2 && machine->fork && instance == core->instances[buffer]) {
-        int64_t target = core_value(core, instruction->operands[2]).i;
-        bool exists = target >= 0 && target < machine->fork_size && buffer_is_static(instance->buffer);
-        if (!exists && !machine->estimating)
-            fault_malformed(machine, core, "signals a semaphore that is not there");
-        instance = exists ? instance_own(machine, &machine->fork[target], buffer) : instance;
-    }
-    int64_t amount = core_value(core, instruction->operands[1]).i;
+    const int32_t *at = instruction->operands;
+    Core *owner = instruction->count > 2
+                      ? peer_or_self(machine, core, at[2], instruction->count > 3 ? &at[3] : NULL)
+                      : core;
+    Semaphore *semaphore = find_semaphore(machine, core, instruction, 0, owner);
+    int64_t amount = core_value(core, at[1]).i;
     if (amount <= 0)
         return;
-    Credit *credit = add_credit(machine, core, &instance->semaphores[semaphore_index(&view)], amount,
-                                instruction->position);
+    Credit *credit = add_credit(machine, core, semaphore, amount, instruction->position);
     if (machine->timing)
-        credit->time = timing_now(machine->timing, core);
+        credit->time = timing_signal(machine->timing, core, owner);
 }
 
 static void take(Machine *machine, Core *core, Semaphore *semaphore, int64_t amount) {
@@ -139,7 +138,7 @@ static void take(Machine *machine, Core *core, Semaphore *semaphore, int64_t amo
         credit->left -= part;
         semaphore->untaken = credit->left ? credit : credit->next;
         if (!semaphore->has_rivals)
-            clock_merge(&core->clock, &credit->clock);
+            clock_merge(machine, core->clock, credit->clock);
         if (machine->timing)
             timing_wait_until(machine->timing, core, credit->time);
     }
@@ -151,10 +150,10 @@ static int64_t certain_tick(const Semaphore *semaphore, int id, int64_t tick) {
     for (;;) {
         int64_t known = 0, next = INT64_MAX;
         for (const Credit *credit = semaphore->first; credit; credit = credit->next)
-            if (credit->clock.ticks[id] <= tick)
+            if (credit->clock[id] <= tick)
                 known = saturating_add(known, credit->amount);
-            else if (credit->clock.ticks[id] < next)
-                next = credit->clock.ticks[id];
+            else if (credit->clock[id] < next)
+                next = credit->clock[id];
         if (known >= semaphore->taken || next == INT64_MAX)
             return tick;
         tick = next;
@@ -162,17 +161,31 @@ static int64_t certain_tick(const Semaphore *semaphore, int id, int64_t tick) {
 }
 
 static bool is_known_to(const Core *core, const Credit *credit) {
-    return credit->clock.ticks[credit->core] <= core->clock.ticks[credit->core];
+    return credit->clock[credit->core] <= core->clock[credit->core];
+}
+
+// The bytes of copies in flight together arrive in any order, so one has ended only when all have been taken
+// that may have overtaken it. Those do not include what its core started after it had waited for it to be
+// sent.
+static bool has_arrived(const Semaphore *semaphore, const Credit *credit) {
+    if (!credit->copy || semaphore->count == 0)
+        return true;
+    int64_t sent_at = copy_sent_at(credit->copy), bytes = 0;
+    for (const Credit *other = credit; sent_at && other; other = other->next)
+        if (other->core != credit->core || other->clock[other->core] < sent_at)
+            bytes = saturating_add(bytes, other->amount);
+    return sent_at && bytes <= semaphore->taken;
 }
 
 // Forgets the credits that have certainly been taken.
 static void retire_credits(Machine *machine, const Core *core, Semaphore *semaphore) {
-    while (semaphore->first != semaphore->untaken && is_known_to(core, semaphore->first)) {
+    while (semaphore->first != semaphore->untaken && is_known_to(core, semaphore->first) &&
+           has_arrived(semaphore, semaphore->first)) {
         Credit *credit = semaphore->first;
         semaphore->first = credit->next;
         semaphore->taken -= credit->amount;
         if (credit->copy)
-            finish_copy(machine, core, credit->copy);
+            copy_finish(machine, core, credit->copy, credit->ends);
         step_release(machine, credit->step);
         heap_release(&machine->heap, credit);
     }
@@ -185,7 +198,8 @@ bool semaphore_wait(Machine *machine, Core *core, const Instruction *instruction
     WindowView view;
     view_open(machine, core, instruction, 0, &view);
     Semaphore *semaphore = &view.instance->semaphores[semaphore_index(&view)];
-    bool holds_back = instruction->mnemonic == ISA_WAIT && machine->taking_turns && !core->may_take;
+    bool is_shared = instruction->mnemonic == ISA_WAIT || machine->receives[view.window->buffer];
+    bool holds_back = is_shared && machine->taking_turns && !core->may_take;
     if ((semaphore->count < wanted || holds_back) && !machine->guesses) {
         core->awaited = view.instance;
         core->wanted = wanted;
@@ -194,23 +208,22 @@ bool semaphore_wait(Machine *machine, Core *core, const Instruction *instruction
     }
     take(machine, core, semaphore, wanted < semaphore->count ? wanted : semaphore->count);
     core->may_take = false;
-    for (int id = 0; semaphore->has_rivals && id < CHIP_MAX_CORES; id++) {
-        core->clock.ticks[id] = certain_tick(semaphore, id, core->clock.ticks[id]);
-        if (core->clock.ticks[id] && id >= core->clock.count)
-            core->clock.count = id + 1;
-    }
-    // The bytes of copies in flight together arrive in any order, so none has ended until all have.
-    if (instruction->mnemonic != ISA_DMA_WAIT || semaphore->count == 0)
-        retire_credits(machine, core, semaphore);
+    for (int id = 0; semaphore->has_rivals && id < machine->core_count; id++)
+        core->clock[id] = certain_tick(semaphore, id, core->clock[id]);
+    retire_credits(machine, core, semaphore);
     return true;
 }
 
-static _Noreturn void raise_leak(Machine *machine, const Instance *instance, const Semaphore *semaphore) {
-    bool is_copy = instance->buffer->dtype == DTYPE_DMA_SEM;
+static _Noreturn void raise_leak(Machine *machine, const Core *owner, const Instance *instance,
+                                 const Semaphore *semaphore) {
+    bool is_bytes = instance->buffer->dtype == DTYPE_DMA_SEM;
     const Credit *credit = semaphore->last;
     fault_open(machine, credit->position, "error");
     fault_say(machine, "this %s is never waited for: '%s' holds %" PRId64 "%s when it goes out of scope",
-              is_copy ? "copy" : "signal", instance->buffer->name, semaphore->count, is_copy ? " bytes" : "");
+              credit->ends ? "copy" : "signal", instance->buffer->name, semaphore->count,
+              is_bytes ? " bytes" : "");
+    fault_say_device(machine, " on device ",
+                     machine->mesh ? machine->devices[core_device(machine, owner)].step : NULL);
     fault_close(machine, credit->position, "semaphore-leak", credit->step);
     if (instance->layout.rank) {
         fault_say(machine, "\nnote: the semaphore is ");
@@ -219,11 +232,11 @@ static _Noreturn void raise_leak(Machine *machine, const Instance *instance, con
     fault_raise(machine, TILE_ERROR_SEMAPHORE_LEAK);
 }
 
-void semaphores_check(Machine *machine, const Core *core, const Instance *instance) {
+void semaphores_check(Machine *machine, const Core *core, const Instance *instance, bool is_last) {
     for (int64_t index = 0; index < instance->storage && !machine->guesses; index++) {
         const Credit *credit = instance->semaphores[index].untaken;
         // A signal from a core that is running ahead may be meant for the semaphore's next life.
-        if (credit && (!core || is_known_to(core, credit)))
-            raise_leak(machine, instance, &instance->semaphores[index]);
+        if (credit && (is_last || is_known_to(core, credit)))
+            raise_leak(machine, core, instance, &instance->semaphores[index]);
     }
 }

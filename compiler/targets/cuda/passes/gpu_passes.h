@@ -8,6 +8,7 @@
 
 extern const Pass PASS_EXPAND_FOR_GPU, PASS_STEPS_TO_LOOPS, PASS_PEEL_LOOPS, PASS_STAGE_OPERANDS,
     PASS_ASSIGN_LAYOUTS;
+extern const Pass PASS_REFUSE_DEVICES;
 
 // Runs `rewrite` on each function, and marks the module as being for a GPU.
 void lower_for_gpu(Module *module, const PassOptions *options,

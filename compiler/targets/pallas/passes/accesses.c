@@ -212,6 +212,8 @@ static bool rewrite_access(Rewriter *r, Op *op) {
     if (op->opcode == OP_LOAD)
         return rewrite_replace(r, ir_result(op), load_through(r, op, &cover));
     // Another core may be writing the rest of the cover.
+    if ((cover.is_larger || ir_mask(op)) && map_get(&r->exposed, storage_of(whole)))
+        return false;
     if (whole->type->space == SPACE_HBM && (cover.is_larger || ir_mask(op))) {
         if (r->launch->as.grid->kind != GRID_STEPS)
             return false;

@@ -71,8 +71,11 @@ static bool access_a_copy(Rewriter *r, const Op *op) {
 
 // Another core may be writing the rest of what the copy holds.
 static bool may_store_all(Rewriter *r, const Op *op) {
-    if (op->results.count || ir_operand(op, 0)->type->space != SPACE_HBM ||
-        !ir_defined_by(part_of(ir_operand(op, 0)).whole, OP_REINTERPRET))
+    if (op->results.count || !ir_defined_by(part_of(ir_operand(op, 0)).whole, OP_REINTERPRET))
+        return true;
+    if (map_get(&r->exposed, storage_of(ir_operand(op, 0))))
+        return false;
+    if (ir_operand(op, 0)->type->space != SPACE_HBM)
         return true;
     r->launch->as.grid->parallel_count = 0;
     return r->launch->as.grid->kind == GRID_STEPS;

@@ -6,7 +6,6 @@
 //     copy_wait %x[3:14], %t, %s     =>   store %t, %v
 //
 // A wait counts bytes and not copies, so one such copy makes all those on its semaphores end at once.
-#include "analysis/alias.h"
 #include "targets/pallas/passes/rewrite.h"
 #include "tso/layout.h"
 
@@ -61,7 +60,8 @@ static void note_covered_write(Op *op, void *data) {
 // A store through a cover writes back the elements around its own, and would undo a copy to those.
 static void note_awkward_copy(Op *op, void *data) {
     Rewriter *r = data;
-    if (is_copy(op) && op->operands.count > 2 && map_get(&r->notes, storage_of(ir_operand(op, 1))))
+    if (is_copy(op) && op->operands.count > 2 && map_get(&r->notes, storage_of(ir_operand(op, 1))) &&
+        !map_get(&r->exposed, storage_of(ir_operand(op, 2))))
         map_put(r->arena, &r->notes, storage_of(ir_operand(op, 2)), op);
 }
 

@@ -34,7 +34,8 @@ static bool count_by_one(Rewriter *r, Op *op) {
 }
 
 static void find_meeting(Op *op, void *found) {
-    *(bool *)found |= op->opcode == OP_BARRIER || (op->opcode == OP_SIGNAL && op->operands.count > 2);
+    *(bool *)found |= op->opcode == OP_BARRIER || (op->opcode == OP_SIGNAL && op->operands.count > 2) ||
+                      ir_is_remote_copy(op);
 }
 
 static void prepare_launch(Op *op) {
@@ -86,7 +87,7 @@ static bool prepare(Rewriter *r, Op *op) {
             op->as.elementwise.overflow = OVERFLOW_WRAPS;
         return false;
     case OP_SIGNAL:
-        if (r->launch->as.grid->kind == GRID_STEPS)
+        if (r->launch->as.grid->kind == GRID_STEPS && op->operands.count <= SIGNAL_DEVICE)
             op->operands.count = 2;
         return false;
     case OP_SCRATCH:

@@ -21,11 +21,27 @@ static bool merge_views(Rewriter *r, Op *op) {
     return merged != view && rewrite_replace(r, view, merged);
 }
 
+static void expose_semaphores(Op *op, void *data) {
+    Rewriter *r = data;
+    for (int i = REMOTE_RECEIVED; ir_is_remote_copy(op) && i <= REMOTE_SENT; i++)
+        map_put(r->arena, &r->exposed, storage_of(ir_operand(op, i)), op);
+}
+
+static void expose_destination(Op *op, void *data) {
+    Rewriter *r = data;
+    if (op->opcode == OP_COPY_START && map_get(&r->exposed, storage_of(ir_operand(op, 2))))
+        map_put(r->arena, &r->exposed, storage_of(ir_operand(op, 1)), op);
+}
+
 static void walk(Rewriter *r, Region *region, Rule *rule) {
     for (Op *op = region->first, *next; op; op = next) {
         for (int i = 0; i < op->operands.count; i++)
             for (Value *mapped; (mapped = map_get(&r->replacements, ir_operand(op, i)));)
                 op->operands.items[i] = mapped;
+        if (op->opcode == OP_GRID && !r->launch) {
+            ir_walk(ir_grid_body(op), expose_semaphores, r);
+            ir_walk(ir_grid_body(op), expose_destination, r);
+        }
         const Op *previous = op->previous;
         r->builder = ir_builder_before(r->arena, op);
         if ((op_has(op, TRAIT_VIEW) && merge_views(r, op)) || rule(r, op)) {

@@ -3,7 +3,9 @@
 #ifndef TARGETS_PALLAS_PASSES_REWRITE_H
 #define TARGETS_PALLAS_PASSES_REWRITE_H
 
+#include "analysis/alias.h"
 #include "ir/build.h"
+#include "ir/devices.h"
 #include "targets/pallas/mosaic.h"
 #include "targets/pallas/pallas.h"
 
@@ -15,6 +17,10 @@ typedef struct Rewriter {
     Op *launch;   // the kernel's grid that holds the op, or NULL
     bool in_body; // of a grid, rather than in an index map or outside the kernel
     Map replacements;
+    // By storage_of, what takes part in the kernel's copies between cores: their semaphores, and the
+    // destination of any copy on those. Such a copy cannot end at once, so nothing may store to more of these
+    // than it means to.
+    Map exposed;
     Map notes; // the rule's own, for one function
 } Rewriter;
 

@@ -32,7 +32,8 @@ static int last_use(const Dataflow *dataflow, const Value *scratch, const Value 
 static Value *find_buffer(Rewriter *r, ScratchPool *pool, const Op *op) {
     const Value *scratch = ir_result(op);
     int last = last_use(pool->dataflow, scratch, scratch);
-    for (int i = 0; i < pool->buffers.count; i++) {
+    // A core that runs ahead may copy to it before its first mention.
+    for (int i = 0; !map_get(&pool->dataflow->receivers, scratch) && i < pool->buffers.count; i++) {
         SharedScratch *buffer = &pool->buffers.items[i];
         const Type *type = buffer->ref->type;
         if (buffer->last_use < dataflow_position(pool->dataflow, op) && type->dtype == scratch->type->dtype &&

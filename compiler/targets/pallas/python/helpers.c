@@ -37,6 +37,17 @@ static const struct {
         "        return False\n"
         "    given = {} if interpret is True else vars(interpret)\n"
         "    return pltpu.InterpretParams(**{**given, \"num_cores_or_threads\": cores})\n"},
+    [HELPER_ON_DEVICES] = {"_on_devices",
+        "def _on_devices(function, axes, ins, outs):\n"
+        "    \"\"\"Runs it on each device. `ins` and `outs` say where each array has the mesh's axes.\"\"\"\n"
+        "    mesh = jax.make_mesh(tuple(axes.values()), tuple(axes), (jax.sharding.AxisType.Auto,) * len(axes))\n"
+        "\n"
+        "    def on_shards(*shards):\n"
+        "        results = function(*(lax.squeeze(x, range(at, at + len(axes))) for x, at in zip(shards, ins)))\n"
+        "        return tuple(lax.expand_dims(x, range(at, at + len(axes))) for x, at in zip(results, outs))\n"
+        "\n"
+        "    specs = [tuple(jax.P(*[None] * at, *axes) for at in places) for places in (ins, outs)]\n"
+        "    return jax.shard_map(on_shards, mesh=mesh, in_specs=specs[0], out_specs=specs[1], check_vma=False)\n"},
     [HELPER_DIVIDE] = {"_divide",
         "def _divide(a, b):\n"
         "    return jnp.where(b == 0, 0, a // jnp.where(b == 0, 1, b))\n"},

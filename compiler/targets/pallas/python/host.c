@@ -8,12 +8,18 @@ static const char *variable_of(PyPrinter *p, const Value *root) {
     return py_value(p, root).text;
 }
 
+static bool is_variable(const PyPrinter *p, const Value *ref) {
+    return !ir_is_view(ref) || map_get(&p->shards, ref);
+}
+
 static const char *zeros(PyPrinter *p, const Type *type) {
     return py_format(p, "jnp.zeros(%s, %s)", py_shape(p, type), py_dtype(type->dtype));
 }
 
 bool host_is_filled(const PyPrinter *p, const Value *ref) {
-    return map_get(&p->filled, ir_view_root(ref));
+    while (!is_variable(p, ref))
+        ref = ir_operand(ref->op, 0);
+    return map_get(&p->filled, ref);
 }
 
 static const char *reinterpreted(PyPrinter *p, const char *array, const Type *from, const Type *to) {
@@ -24,7 +30,7 @@ static const char *reinterpreted(PyPrinter *p, const char *array, const Type *fr
 const char *host_read(PyPrinter *p, Value *ref) {
     if (!host_is_filled(p, ref))
         return zeros(p, ref->type);
-    if (!ir_is_view(ref))
+    if (is_variable(p, ref))
         return variable_of(p, ref);
     Value *source = ir_operand(ref->op, 0);
     if (ref->op->opcode == OP_REINTERPRET)
@@ -33,7 +39,7 @@ const char *host_read(PyPrinter *p, Value *ref) {
 }
 
 void host_write(PyPrinter *p, Value *ref, const char *contents) {
-    for (Value *source; ir_is_view(ref); ref = source) {
+    for (Value *source; !is_variable(p, ref); ref = source) {
         source = ir_operand(ref->op, 0);
         contents = ref->op->opcode == OP_REINTERPRET ? reinterpreted(p, contents, ref->type, source->type)
                                                      : py_format(p, "%s.at[%s].set(%s)", host_read(p, source),
@@ -48,7 +54,7 @@ void host_assign(PyPrinter *p, Values refs, Texts forms, const char *call) {
     Texts names = {0};
     for (int i = 0; i < refs.count; i++) {
         const Value *ref = refs.items[i];
-        py_add(p, &names, !ref ? "_" : ref == ir_view_root(ref) ? variable_of(p, ref) : py_name(p, "part"));
+        py_add(p, &names, !ref ? "_" : is_variable(p, ref) ? variable_of(p, ref) : py_name(p, "part"));
     }
     py_line(p, "%s%s%s", py_join(p, names), names.count ? " = " : "", call);
     for (int i = 0; i < refs.count; i++)

@@ -16,10 +16,10 @@ typedef struct PallasCall {
     Values captured; // from outside the grid: these are prefetched
     Texts prefetch_refs, input_refs, output_refs, scratch_refs;
     Texts arguments, in_specs, out_specs, out_shapes, scratch_shapes, aliases;
-    Texts arrivals; // statements that fill the outputs of `inout` operands
+    Texts arrivals; // first statements: they fill the outputs of `inout` operands, and get the barrier
     Values results; // where the outputs go
     Texts forms;
-    bool has_print;
+    bool has_print, has_barrier;
 } PallasCall;
 
 static void find_captured(PyPrinter *p, PallasCall *call, const Region *region, Map *seen) {
@@ -148,6 +148,11 @@ static void add_binding(PyPrinter *p, PallasCall *call, int index, const char *s
     const Value *seen = ir_grid_block(call->op, index);
     const char *ref = ref_name(p, seen, dtype_is_semaphore(seen->type->dtype) ? "" : "_ref");
     py_define(p, seen, py_atom(ref));
+    if (call->grid->bindings.items[index].is_barrier) {
+        call->has_barrier = true;
+        py_add(p, &call->arrivals, py_format(p, "%s = pltpu.get_barrier_semaphore()", ref));
+        return;
+    }
     if (role == ROLE_SCRATCH && seen->type->space != SPACE_HBM) {
         py_add(p, &call->scratch_refs, ref);
         py_add(p, &call->scratch_shapes, scratch_shape(p, seen->type));
@@ -277,6 +282,8 @@ static const char *compiler_parameters(PyPrinter *p, const PallasCall *call) {
         py_add(p, &parameters,
                limit % (1 << 20) ? py_format(p, "vmem_limit_bytes=%" PRId64, limit)
                                  : py_format(p, "vmem_limit_bytes=%" PRId64 " * 2**20", limit >> 20));
+    if (call->has_barrier)
+        py_add(p, &parameters, py_format(p, "collective_id=%d", p->barriers++));
     if (call->has_print)
         py_add(p, &parameters, "has_side_effects=True");
     return py_join(p, parameters);
@@ -325,10 +332,11 @@ static const char *call_text(PyPrinter *p, const PallasCall *call, const char *k
     const char *parameters = compiler_parameters(p, call);
     if (*parameters)
         text_format(&text, "    compiler_params=pltpu.CompilerParams(%s),\n", parameters);
-    const char *interpret = call->grid->kind == GRID_STEPS
+    bool is_mesh = call->grid->kind != GRID_STEPS;
+    const char *interpret = !is_mesh && !ir_devices_of(call->op).rank
                                 ? "interpret"
                                 : py_format(p, "%s(interpret, %s)", py_helper(p, HELPER_ON_CORES),
-                                            py_value(p, ir_operand(call->op, 0)).text);
+                                            is_mesh ? py_value(p, ir_operand(call->op, 0)).text : "1");
     text_format(&text, "    name=%s,\n    interpret=%s,\n)(%s)", py_string(p, p->func->name), interpret,
                 py_join(p, call->arguments));
     return text_string(&text);

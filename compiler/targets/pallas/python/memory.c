@@ -35,6 +35,12 @@ static bool check_access(PyPrinter *p, const Op *op) {
                 "this part of '%s' is not known to be whole tiles, and the extents around it are not known",
                 whole->name),
             FIX_DIMS);
+    else if (op->opcode == OP_STORE && ir_receives(ir_grid_body(p->launch), whole))
+        py_refuse(
+            p, op->span,
+            py_format(p, "this writes part of a tile of '%s', and a copy from elsewhere may write the rest",
+                      whole->name),
+            "write whole tiles of 8 x 128, or another buffer");
     else if (whole->type->space == SPACE_HBM)
         py_refuse(
             p, op->span,
@@ -106,10 +112,8 @@ static void print_copy(PyPrinter *p, const Op *op) {
 }
 
 static void print_semaphore_op(PyPrinter *p, const Op *op) {
-    const char *core =
-        op->operands.count > 2 ? py_format(p, ", core_index=%s", py_value(p, ir_operand(op, 2)).text) : "";
     py_line(p, "pl.semaphore_%s(%s, %s%s)", op_info(op->opcode)->spelling, py_ref(p, ir_operand(op, 0)),
-            py_value(p, ir_operand(op, 1)).text, core);
+            py_value(p, ir_operand(op, 1)).text, py_signal_target(p, op));
 }
 
 static void flush_print(PyPrinter *p, Text *format, Texts *values) {
@@ -151,7 +155,7 @@ void py_effect(PyPrinter *p, const Op *op) {
     case OP_STORE: print_store(p, op); break;
     case OP_COPY:
     case OP_COPY_START:
-    case OP_COPY_WAIT: print_copy(p, op); break;
+    case OP_COPY_WAIT: (ir_is_remote_copy(op) ? py_remote_copy : print_copy)(p, op); break;
     case OP_SIGNAL:
     case OP_WAIT: print_semaphore_op(p, op); break;
     case OP_PRINT: print_print(p, op); break;

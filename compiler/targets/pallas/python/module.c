@@ -41,6 +41,8 @@ static void check_capacity(PyPrinter *p, const Func *func) {
         if (type_is_static(type) && type->space == SPACE_HBM)
             bytes = saturating_add(bytes, saturating_multiply(type_count(type), dtype_bits(type->dtype)) / 8);
     }
+    if (func->kind == FUNC_KERNEL)
+        bytes /= ir_devices_of(ir_kernel_grid(func)).count;
     if ((double)bytes > p->chip->hbm_bytes)
         py_refuse(p, func->span,
                   py_format(p, "the operands of '%s' take %" PRId64 " bytes, and a %s has %.3g GB of HBM",

@@ -4,6 +4,7 @@
 #define TARGETS_PALLAS_PYTHON_PRINTER_H
 
 #include "analysis/range.h"
+#include "ir/devices.h"
 #include "targets/pallas/mosaic.h"
 #include "targets/pallas/pallas.h"
 
@@ -36,6 +37,7 @@ typedef enum Helper {
     HELPER_TO_BLOCKS,
     HELPER_FROM_BLOCKS,
     HELPER_ON_CORES,
+    HELPER_ON_DEVICES,
     HELPER_DIVIDE,
     HELPER_MODULO,
     HELPER_CDIV,
@@ -59,6 +61,8 @@ typedef struct PyPrinter {
     Map module_names; // of functions and constant arrays
     Map kept;         // the `out` operands whose earlier contents a caller passes in
 
+    int barriers; // kernels so far that have a barrier semaphore
+
     Text *out;
     int depth;
     Map taken;   // names, interned
@@ -68,6 +72,7 @@ typedef struct PyPrinter {
     Map users, expressions, dims;
     Map evaluated_at; // an op that is written inside another's statement -> that op
     Map filled;       // the arrays outside kernels that have been assigned
+    Map shards;       // the views that are a device's own part of an operand, and are variables too
     Ranges ranges;
     const Op *launch; // the kernel's grid, while it is printed
     bool in_index_map;
@@ -152,6 +157,13 @@ Texts host_state(PyPrinter *p, const Op *op);
 void host_effect(PyPrinter *p, const Op *op);
 void host_find_kept(PyPrinter *p);
 void host_function(PyPrinter *p, const Func *func);
+
+// ---- devices.c
+
+void py_device_loop(PyPrinter *p, const Op *loop);
+void py_remote_copy(PyPrinter *p, const Op *op);
+// The arguments that say whose semaphore a signal is for, each after a comma.
+const char *py_signal_target(PyPrinter *p, const Op *signal);
 
 // ---- launch.c and specs.c
 

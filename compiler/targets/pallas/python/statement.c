@@ -210,6 +210,8 @@ void py_region(PyPrinter *p, const Region *region) {
     for (const Op *op = region->first; op != region->last; op = op->next) {
         if (op->opcode == OP_GRID)
             (p->launch ? py_pipeline : py_launch)(p, op);
+        else if (ir_is_device_loop(op))
+            py_device_loop(p, op);
         else if (op->regions.count)
             print_control(p, op);
         else if (op->results.count == 1 && op->opcode != OP_SCRATCH)

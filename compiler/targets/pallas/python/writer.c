@@ -107,7 +107,7 @@ void py_reserve_names(PyPrinter *p) {
     const char *words =
         "False None True and as assert async await break class continue def del elif else except finally "
         "for from global if import in is lambda nonlocal not or pass raise return try while with yield "
-        "_ __debug__ interpret jax jnp lax np pl pltpu ValueError bytes isinstance len tuple vars zip ";
+        "_ __debug__ interpret jax jnp lax np pl pltpu ValueError bytes isinstance len range tuple vars zip ";
     for (size_t length; *words; words += length + 1) {
         length = strcspn(words, " ");
         take(p, arena_string(p->arena, words, length));
