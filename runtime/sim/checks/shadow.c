@@ -209,7 +209,7 @@ static void check_against(Touch *touch, Access *other, bool other_writes, int64_
     open_race(touch);
     fault_say_element(touch->machine, touch->view->instance, offset);
     fault_say(touch->machine, " races with a %s%s", other->is_copy ? "copy's " : "",
-              other_writes ? "write" : "read");
+              other_writes || other->is_repeat ? "write" : "read");
     raise_race(touch, other, false);
 }
 
@@ -232,7 +232,8 @@ static Record *add_read(Touch *touch, Record *record) {
     for (int i = 0, axis; i < record->read_count; i++) {
         Access *read = record->reads[i];
         const Step *rival = rival_step(touch, read, &axis);
-        if (is_ordered(touch, read) && (!rival || rival == kept))
+        bool vouches = read->is_repeat && !touch->changes_nothing;
+        if (is_ordered(touch, read) && !vouches && (!rival || rival == kept))
             continue;
         kept = rival ? rival : kept;
         next->reads[next->read_count++] = access_retain(read);
@@ -241,19 +242,36 @@ static Record *add_read(Touch *touch, Record *record) {
     return next;
 }
 
+// Whether the touch only repeats what another core's copy writes, so that their order cannot matter.
+static bool repeats_write(const Touch *touch, const Record *record) {
+    const Access *write = record->write;
+    return touch->changes_nothing && write && write->is_copy && write->core != touch->core->id &&
+           !is_ordered(touch, write) && record->initialized == (touch->kind == TOUCH_WRITE);
+}
+
+// Whether a read follows a repeat of the last write, which is as good as following that write.
+static bool follows_repeat(const Touch *touch, const Record *record) {
+    for (int i = 0; touch->kind <= TOUCH_FETCH && i < record->read_count; i++)
+        if (record->reads[i]->is_repeat && is_ordered(touch, record->reads[i]))
+            return true;
+    return false;
+}
+
 // Checks the touch against a history, and returns the history that follows. NULL stands for the first in
 // both.
 static Record *advance(Touch *touch, Record *stored, int64_t offset) {
     Record *record = stored ? stored : touch->view->instance->shadow->first;
+    bool repeats = repeats_write(touch, record);
     if (record->touched_by != touch->serial) {
-        check_against(touch, record->write, true, offset);
-        for (int i = 0; touch->kind >= TOUCH_WRITE && i < record->read_count; i++)
+        if (!repeats && !follows_repeat(touch, record))
+            check_against(touch, record->write, true, offset);
+        for (int i = 0; touch->kind >= TOUCH_WRITE && !repeats && i < record->read_count; i++)
             check_against(touch, record->reads[i], false, offset);
         touch->met_uninitialized |= !record->initialized;
         record->touched_by = touch->serial;
-        record->successor = touch->kind <= TOUCH_FETCH ? add_read(touch, record) : record;
+        record->successor = touch->kind <= TOUCH_FETCH || repeats ? add_read(touch, record) : record;
     }
-    if (!is_writing(touch))
+    if (!is_writing(touch) || repeats)
         return record->successor == record ? stored : record->successor;
     Record **written = &touch->written[touch->kind == TOUCH_WRITE];
     if (!*written) {
@@ -407,8 +425,10 @@ static void write_each(Touch *touch, const bool *initialized) {
     for (Cursor cursor = {.view = touch->view}; cursor_next(&cursor, &run);) {
         for (int64_t i = 0; i < run.count; i++) {
             TouchKind kind = *initialized++ ? TOUCH_WRITE : TOUCH_CLEAR;
-            if (kind != touch->kind)
+            if (kind != touch->kind) {
                 touch_flush(touch);
+                touch->serial = ++touch->machine->touches;
+            }
             touch->kind = kind;
             touch_run(touch, run.offset + i * run.stride, 1);
         }
@@ -422,10 +442,20 @@ static Access *begin_flight(Touch *touch, bool is_remote) {
     return access_retain(access);
 }
 
+static bool holds_the_same(Machine *machine, const WindowView *to, const WindowView *from,
+                           const bool *counts) {
+    const char *old = view_read(machine, to, 0), *new = view_read(machine, from, 1);
+    for (int64_t i = 0; i < to->count; i++)
+        if ((!counts || counts[i]) && memcmp(old + i * to->size, new + i * to->size, (size_t)to->size) != 0)
+            return false;
+    return true;
+}
+
 // Nothing may touch the source while the copy is in flight, so what has a value is known from the start.
 CopyAccess shadow_start_copy(Machine *machine, Core *core, const WindowView *to, const WindowView *from,
-                             bool is_remote) {
+                             CopyKind kind) {
     CopyAccess copy = {0};
+    bool is_remote = kind == COPY_REMOTE;
     if (has_shadow(from)) {
         Touch touch = touch_begin(machine, core, from, TOUCH_FETCH);
         touch.forgives =
@@ -438,7 +468,10 @@ CopyAccess shadow_start_copy(Machine *machine, Core *core, const WindowView *to,
     if (has_shadow(to)) {
         Touch touch = touch_begin(machine, core, to, TOUCH_WRITE);
         touch.twin = copy.read;
+        touch.changes_nothing =
+            kind == COPY_MAY_REPEAT && holds_the_same(machine, to, from, copy.initialized);
         copy.write = begin_flight(&touch, is_remote);
+        copy.write->is_repeat = touch.changes_nothing;
         if (copy.initialized)
             write_each(&touch, copy.initialized);
         else

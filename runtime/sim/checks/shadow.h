@@ -11,6 +11,7 @@ typedef struct Access {
     int position;
     Step *step;
     bool is_copy, in_flight;
+    bool is_repeat;  // a write of what was already there, which is kept among the reads
     bool is_staging; // it keeps no promise about parallel steps
     int core;        // and `tick` on that core's clock: when it happened, or when the copy was waited for
     int core_index;  // in the mesh; -1 if there is just one core
@@ -39,6 +40,7 @@ typedef struct Touch {
     Access *access;            // made when it is first needed
     const Access *twin;        // the other half of the same copy
     bool forgives;             // a race here has been put off
+    bool changes_nothing;      // it writes the bytes that are there
     struct Record *written[2]; // what a write leaves, without and with a value
     bool met_uninitialized;
     Access *rival; // of a probe
@@ -63,8 +65,14 @@ typedef struct CopyAccess {
     bool *initialized; // for each element; NULL if they all are
 } CopyAccess;
 
+typedef enum CopyKind {
+    COPY_LOCAL,
+    COPY_REMOTE,
+    COPY_MAY_REPEAT, // local, and no race with another core's copy that has put the same bytes there
+} CopyKind;
+
 CopyAccess shadow_start_copy(Machine *machine, Core *core, const WindowView *to, const WindowView *from,
-                             bool is_remote);
+                             CopyKind kind);
 // `core` has waited for that half.
 void shadow_finish_read(Machine *machine, const Core *core, CopyAccess *copy);
 void shadow_finish_write(Machine *machine, const Core *core, CopyAccess *copy);

@@ -10,7 +10,7 @@ struct Copy {
     CopyAccess access;
     int position;
     int64_t sent_at;
-    bool has_arrived;
+    bool has_moved, has_arrived;
     void *on_the_wire; // its elements, while they have been sent and not received
 };
 
@@ -21,6 +21,14 @@ static void estimate(Machine *machine, const WindowView *to, const WindowView *f
     if (known)
         view_write(to, view_read(machine, from, 0), NULL);
     destination->unknown = !known || (destination->unknown && to->count < layout_count(&destination->layout));
+}
+
+// An element with no value leaves the destination's bytes alone, so no run shows what memory happened to
+// hold.
+static void move_data(Machine *machine, Copy *copy) {
+    const void *elements = copy->on_the_wire ? copy->on_the_wire : view_read(machine, &copy->from, 0);
+    view_write(&copy->to, elements, copy->access.initialized);
+    copy->has_moved = true;
 }
 
 Copy *copy_start(Machine *machine, Core *core, const Instruction *instruction, const WindowView *to,
@@ -35,7 +43,15 @@ Copy *copy_start(Machine *machine, Core *core, const Instruction *instruction, c
     copy->to = *to;
     copy->from = *from;
     copy->position = instruction->position;
-    copy->access = shadow_start_copy(machine, core, to, from, instruction->mnemonic == ISA_DMA_SEND);
+    // SparseCore kernels often let every core write the same result. Such a copy's data moves at once, for
+    // the next to be compared with; the shadow still keeps anyone from using it before the wait.
+    bool is_sparse = core->id % machine->cores_of_device >= machine->object->chip->cores;
+    CopyKind kind = instruction->mnemonic == ISA_DMA_SEND ? COPY_REMOTE
+                    : is_sparse                           ? COPY_MAY_REPEAT
+                                                          : COPY_LOCAL;
+    copy->access = shadow_start_copy(machine, core, to, from, kind);
+    if (kind == COPY_MAY_REPEAT)
+        move_data(machine, copy);
     view_keep(machine, &copy->to);
     view_keep(machine, &copy->from);
     to->instance->copies_in_flight++;
@@ -60,13 +76,11 @@ static _Noreturn void raise_too_early(Machine *machine, const Core *core, const 
     fault_raise(machine, TILE_ERROR_RACE);
 }
 
-// An element with no value leaves the destination's bytes alone, so no run shows what memory happened to
-// hold.
 static void finish_destination(Machine *machine, const Core *core, Copy *copy) {
     if (copy->to.instance->is_early)
         raise_too_early(machine, core, copy);
-    const void *elements = copy->on_the_wire ? copy->on_the_wire : view_read(machine, &copy->from, 0);
-    view_write(&copy->to, elements, copy->access.initialized);
+    if (!copy->has_moved)
+        move_data(machine, copy);
     shadow_finish_write(machine, core, &copy->access);
     copy->to.instance->copies_in_flight--;
     copy->has_arrived = true;
