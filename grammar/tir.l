@@ -25,7 +25,7 @@ STRING \"([^"\\\n\0]|\\["\\]|\\x[0-9a-f]{2})*\"
 "while"                                       return TIR_TOKEN_WHILE;
 "do"                                          return TIR_TOKEN_DO;
 "carry"                                       return TIR_TOKEN_CARRY;
-"grid"|"mesh"|"sparse_mesh"|"subcore_mesh"    LEAF(GRID);
+"grid"|"mesh"|"sparse_mesh"|"subcore_mesh"|"mixed_mesh" LEAF(GRID);
 [0-9]+("."[0-9]+)?([eE][+-]?[0-9]+)?|"inf"    LEAF(NUMBER);
 {WORD}                                        LEAF(WORD);
 "$"({WORD}|{STRING})                          LEAF(SYMBOL);

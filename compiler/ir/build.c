@@ -274,6 +274,16 @@ Op *ir_build_copy(Builder *builder, Value *from, Value *to) {
     return IR_BUILD(builder, OP_COPY, NULL, from, to);
 }
 
+bool ir_split_signalling_copy(Arena *arena, Op *op) {
+    if (op->opcode != OP_COPY_START || op->operands.count != 3 || ir_operand(op, 2)->type->dtype != DTYPE_SEM)
+        return false;
+    Builder after = {arena, op->parent, op->next, op->span};
+    IR_BUILD(&after, OP_SIGNAL, NULL, ir_operand(op, 2), ir_build_index(&after, 1));
+    op->opcode = OP_COPY;
+    op->operands.count = 2;
+    return true;
+}
+
 Op *ir_build_bounds(Builder *builder, Value *start, Value *extent, Value *mask, Message message) {
     Op *op = ir_build(builder, OP_BOUNDS, NULL, mask ? 3 : 2, (Value *[]){start, extent, mask});
     op->as.message = message;

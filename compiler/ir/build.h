@@ -88,6 +88,8 @@ Value *ir_build_masked_load(Builder *builder, Value *ref, Value *mask, Value *ot
 // `mask` may be NULL.
 Op *ir_build_store(Builder *builder, Value *ref, Value *value, Value *mask);
 Op *ir_build_copy(Builder *builder, Value *from, Value *to);
+// Makes a local copy_start on a plain sem into a copy and a signal. Returns whether `op` was one.
+bool ir_split_signalling_copy(Arena *arena, Op *op);
 
 // Checks.
 

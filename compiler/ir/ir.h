@@ -102,6 +102,7 @@ typedef enum GridKind {
     GRID_MESH,         // @mesh: one axis of constant size, whose steps run at once
     GRID_SPARSE_MESH,  // @mesh(core = sparse_scalar)
     GRID_SUBCORE_MESH, // @mesh(core = sparse_vector)
+    GRID_MIXED_MESH,   // @mesh(core = mixed)
 } GridKind;
 
 // What a TPU's products make of f32 operands.

@@ -352,8 +352,9 @@ static void verify_copy(Verifier *verifier, const Op *op) {
     for (int axis = 0; fits && axis < from->rank; axis++)
         fits = from->shape[axis] == to->shape[axis] || from->sizes[axis] || to->sizes[axis];
     REQUIRE(verifier, fits, "take two refs of one element type and shape");
+    bool is_plain = op->opcode == OP_COPY_START && operand_type(op, 2)->dtype == DTYPE_SEM;
     if (count == 3)
-        require_semaphore(verifier, operand_type(op, 2), DTYPE_DMA_SEM);
+        require_semaphore(verifier, operand_type(op, 2), is_plain ? DTYPE_SEM : DTYPE_DMA_SEM);
     else if (count == REMOTE_OPERANDS)
         verify_remote_copy(verifier, op);
 }

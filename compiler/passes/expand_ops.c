@@ -113,6 +113,7 @@ static void expand_remote_copy(Builder *builder, Op *op) {
 static void expand(Op *op, void *data) {
     Expander *expander = data;
     Builder builder = ir_builder_before(expander->arena, op);
+    ir_split_signalling_copy(expander->arena, op);
     if (ir_is_remote_copy(op)) {
         expand_remote_copy(&builder, op);
     } else if (op->opcode == OP_COPY || (op->opcode == OP_COPY_START && !op->as.done)) {

@@ -31,7 +31,8 @@ static void prepare(Machine *machine, Core *core, int id) {
 
 // The first of a fork's cores, counted on their chip.
 static int first_core(const Machine *machine, const Instruction *fork) {
-    return fork->operands[2] ? machine->object->chip->cores : 0;
+    bool is_sparse = fork->operands[2] == CORE_SPARSE_SCALAR || fork->operands[2] == CORE_SPARSE_VECTOR;
+    return is_sparse ? machine->object->chip->cores : 0;
 }
 
 void cores_prepare(Machine *machine) {

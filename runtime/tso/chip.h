@@ -6,8 +6,8 @@
 #include <stdint.h>
 
 enum {
-    CHIP_SUBCORES = 16,                     // vector subcores in a SparseCore
-    CHIP_MAX_CORES = 2 + 4 * CHIP_SUBCORES, // TensorCores, and SparseCores or their vector subcores
+    CHIP_SUBCORES = 16,                           // vector subcores in a SparseCore
+    CHIP_MAX_CORES = 2 + 4 * (1 + CHIP_SUBCORES), // TensorCores, and the subcores of SparseCores
     CHIP_MAX_DEVICES = 256,
     CHIP_SUBLANES = 8,
     CHIP_LANES = 128,
@@ -44,9 +44,17 @@ typedef struct Chip {
 } Chip;
 
 // What a fork starts. Objects store these numbers.
-typedef enum CoreKind { CORE_TENSOR, CORE_SPARSE_SCALAR, CORE_SPARSE_VECTOR, CORE_KIND_COUNT } CoreKind;
+typedef enum CoreKind {
+    CORE_TENSOR,
+    CORE_SPARSE_SCALAR,
+    CORE_SPARSE_VECTOR,
+    CORE_MIXED,
+    CORE_KIND_COUNT
+} CoreKind;
 
 static inline int chip_count_cores(const Chip *chip, CoreKind kind) {
+    if (kind == CORE_MIXED)
+        return chip->cores + chip->sparse_cores * (1 + CHIP_SUBCORES);
     return kind == CORE_TENSOR ? chip->cores
                                : chip->sparse_cores * (kind == CORE_SPARSE_VECTOR ? CHIP_SUBCORES : 1);
 }

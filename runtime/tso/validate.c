@@ -420,7 +420,7 @@ static bool fits(Operands operands) {
     case ISA_FREE:
         return entry->buffers[at[0]].kind >= BUFFER_SCRATCH && entry->buffers[at[0]].kind <= BUFFER_OUT_BLOCK;
     case ISA_CLAIM: return count <= 2;
-    case ISA_DMA_START: return fits_copy(operands) && dtype_at(operands, 2) == DTYPE_DMA_SEM;
+    case ISA_DMA_START:
     case ISA_DMA_SEND: return fits_copy(operands);
     case ISA_DEVICES: return fits_devices(operands);
     case ISA_BEGIN: return count <= 1;

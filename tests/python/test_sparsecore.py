@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tilec.pallas
 from comparing import check, integers, like, normal
+from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 from jax.experimental.pallas import tpu_sc as plsc
@@ -72,7 +73,7 @@ def test_scans_sorts_and_loops():
             (lambda v, x, m: plsc.scan_count(x)[0], [1, 1, 2, 1, 1, 2, 3, 1]),
             (lambda v, x, m: plsc.scan_count(x, m)[1], [0, 0, 0, 0, 1, 1, 1, 0]),
             (lambda v, x, m: plsc.sort_key_val(x, jnp.arange(8))[1], np.argsort(X, kind="stable")),
-            (lambda v, x, m: plsc.sort_key_val(x, x, mask=m, descending=True)[0], [7, 5, 5, 3, 3, 5, 1, 0]),
+            (lambda v, x, m: plsc.sort_key_val(x, x, mask=m, descending=True)[0], [7, 5, 5, 3, 3, 5, 0, 1]),
             (lambda v, x, m: plsc.all_reduce_population_count(m) * 10 + plsc.all_reduce_ffs(m), [51] * 8),
             (loop, X + 1 + 4 + 7),
             (repacked, np.stack([X, -X], 1).astype(np.int16).view(np.int32)[:, 0] - X),
@@ -82,7 +83,7 @@ def test_scans_sorts_and_loops():
 
 def test_subcores_exchange_rows_through_a_barrier():
     def body(table_hbm, at_hbm, shared_hbm, o_hbm, at, rows):
-        core, subcore = jax.lax.axis_index("c"), jax.lax.axis_index("s")
+        core, subcore = lax.axis_index("c"), lax.axis_index("s")
         pltpu.sync_copy(at_hbm.at[core, subcore], at)
         pltpu.sync_copy(table_hbm.at[at], rows)
         pltpu.sync_copy(rows, shared_hbm.at[core, subcore])
@@ -104,3 +105,54 @@ def test_subcores_exchange_rows_through_a_barrier():
         tilec.pallas.jit(lambda *arrays: function(*arrays), target="tpu-sim")(table, at)
     with pytest.raises(tilec.CompileError, match="64 vector subcores, and a v6e has 32"):
         tilec.compile_source("@mesh(c: 64, core = sparse_vector) kernel f() {}", target="tpu-sim", chip="v6e")
+
+
+def test_scalar_and_vector_subcores_run_different_programs():
+    def function(x):
+        vector = plsc.VectorSubcoreMesh(
+            core_axis_name="c", subcore_axis_name="s", num_cores=2, num_subcores=2
+        )
+        scalar = plsc.ScalarSubcoreMesh(axis_name="c", num_cores=2)
+
+        def fetch(x_ref, o_ref, shared_ref, ready):
+            pltpu.sync_copy(x_ref.at[lax.axis_index("c")], shared_ref)
+            for subcore in range(2):
+                pl.semaphore_signal(ready, device_id={"s": subcore})
+
+        def store(x_ref, o_ref, shared_ref, ready):
+            pl.semaphore_wait(ready)
+            pltpu.sync_copy(shared_ref, o_ref.at[lax.axis_index("s"), lax.axis_index("c")])
+
+        scratch = [pltpu.VMEM_SHARED((8,), x.dtype), pltpu.SemaphoreType.REGULAR(()) @ vector]
+        out = jax.ShapeDtypeStruct((2, 2, 8), x.dtype)
+        return pl.kernel([store, fetch], out_type=out, mesh=[vector, scalar], scratch_types=scratch)(x)
+
+    x = np.arange(16, dtype=np.int32).reshape(2, 8)
+    check(function, x, expected=np.stack([x, x]))
+
+
+def test_subcores_add_to_shared_memory_and_ignore_an_index():
+    def function(x, rows):
+        mesh = plsc.VectorSubcoreMesh(core_axis_name="c", subcore_axis_name="s", num_cores=1, num_subcores=4)
+        scratch = [
+            pltpu.VMEM_SHARED((8, 8), x.dtype),
+            pltpu.VMEM((8, 8), x.dtype),
+            pltpu.VMEM((8,), rows.dtype),
+        ]
+
+        @pl.kernel(out_type=jax.ShapeDtypeStruct((8, 8), x.dtype), mesh=mesh, scratch_types=scratch)
+        def kernel(x_ref, rows_hbm_ref, o_ref, total_ref, own_ref, rows_ref):
+            subcore = lax.axis_index("s")
+            pltpu.sync_copy((x_ref.at[subcore], rows_hbm_ref), (own_ref, rows_ref))
+            pl.when(subcore == 0)(lambda: pltpu.sync_copy(own_ref, total_ref))
+            plsc.subcore_barrier()
+            pltpu.sync_copy(own_ref, total_ref.at[plsc.Indices(rows_ref, ignored_value=-1)], add=True)
+            plsc.subcore_barrier()
+            pl.when(subcore == 0)(lambda: pltpu.sync_copy(total_ref, o_ref))
+
+        return kernel(x, rows)
+
+    x, rows = np.arange(256, dtype=np.int32).reshape(4, 8, 8), np.int32([3, 3, -1, 0, 7, -1, 1, 3])
+    expected = x[0].copy()
+    np.add.at(expected, rows[rows >= 0], x.sum(axis=0)[rows >= 0])
+    check(function, x, rows, expected=expected)

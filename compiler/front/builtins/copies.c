@@ -17,6 +17,12 @@ static Value *emit_semaphore(Lower *lower, const Builtin *builtin, Term term, Dt
     return NULL;
 }
 
+// A copy may also start on a plain sem, to which it adds 1.
+static Value *emit_copy_semaphore(Lower *lower, const Builtin *builtin, Term term) {
+    bool is_plain = term.kind == TERM_REF && term.type->dtype == DTYPE_SEM;
+    return emit_semaphore(lower, builtin, term, is_plain ? DTYPE_SEM : DTYPE_DMA_SEM);
+}
+
 static Term scalar_index(Lower *lower, Term term, const char *what) {
     term = term_index(lower, term, what);
     if (term_failed(term) || term.type->rank == 0)
@@ -106,7 +112,7 @@ static bool require_fixed_address(Lower *lower, Term ref) {
     return false;
 }
 
-// A copy to another core counts on a semaphore at each end, which may also be a plain sem.
+// A copy to another core counts on a semaphore at each end.
 static bool emit_remote_ends(Lower *lower, const Builtin *builtin, const Term *arguments, Value **operands) {
     const GridPlan *kernel = kernel_plan(lower);
     if (arguments[REMOTE_SENT].kind == TERM_NONE)
@@ -121,12 +127,9 @@ static bool emit_remote_ends(Lower *lower, const Builtin *builtin, const Term *a
         return LOWER_REFUSE(
             lower, lower->builder.span, "unsupported",
             "this kernel has no other core or device to copy to: give it @devices or a @mesh");
-    for (int i = REMOTE_RECEIVED; i <= REMOTE_SENT; i++) {
-        bool is_plain = arguments[i].kind == TERM_REF && arguments[i].type->dtype == DTYPE_SEM;
-        if (!(operands[i] =
-                  emit_semaphore(lower, builtin, arguments[i], is_plain ? DTYPE_SEM : DTYPE_DMA_SEM)))
+    for (int i = REMOTE_RECEIVED; i <= REMOTE_SENT; i++)
+        if (!(operands[i] = emit_copy_semaphore(lower, builtin, arguments[i])))
             return false;
-    }
     return require_fixed_address(lower, arguments[1]) &&
            require_fixed_address(lower, arguments[REMOTE_RECEIVED]) &&
            emit_peer(lower, arguments[REMOTE_CORE], arguments[REMOTE_DEVICE], operands + REMOTE_CORE);
@@ -177,7 +180,8 @@ Term builtin_copy(Lower *lower, const Builtin *builtin, Term *arguments) {
     Value *operands[REMOTE_OPERANDS] = {view_emit(lower, source.view, false)};
     operands[1] = view_emit(lower, destination.view, writes);
     if (count == 3)
-        operands[2] = emit_semaphore(lower, builtin, arguments[2], DTYPE_DMA_SEM);
+        operands[2] = opcode == OP_COPY_START ? emit_copy_semaphore(lower, builtin, arguments[2])
+                                              : emit_semaphore(lower, builtin, arguments[2], DTYPE_DMA_SEM);
     if (!operands[0] || !operands[1] ||
         (count == REMOTE_OPERANDS && !emit_remote_ends(lower, builtin, arguments, operands)) ||
         !operands[count - 1] || !lower_count_op(lower))

@@ -45,9 +45,11 @@ static void read_core(Lower *lower, Grid *grid, const Node *setting) {
         grid->kind = GRID_SPARSE_MESH;
     else if (strcmp(kind, "sparse_vector") == 0)
         grid->kind = GRID_SUBCORE_MESH;
+    else if (strcmp(kind, "mixed") == 0)
+        grid->kind = GRID_MIXED_MESH;
     else if (is_core)
         lower_error(lower, setting->value->span, "unsupported",
-                    "the other kinds of core are sparse_scalar and sparse_vector");
+                    "the other kinds of core are sparse_scalar, sparse_vector and mixed");
     else
         lower_error(lower, setting->span, "syntax", "an axis is written %s: SIZE", setting->name->text);
 }

@@ -389,7 +389,8 @@ static void read_grid(IrParser *parser, Op *op, const TirNode *node) {
     TirReader *reader = parser->reader;
     const TirNode *axes = node->parts[1], *bindings = node->parts[2];
     Grid *grid = op->as.grid = ARENA_NEW(parser->arena, Grid);
-    grid->kind = (GridKind)tir_read_choice(reader, node->parts[0], "grid mesh sparse_mesh subcore_mesh");
+    grid->kind =
+        (GridKind)tir_read_choice(reader, node->parts[0], "grid mesh sparse_mesh subcore_mesh mixed_mesh");
     grid->tpu = read_tpu_settings(reader, node->parts[4]);
     for (; grid->axis_count < axes->items.count; grid->axis_count++) {
         const TirNode *axis = axes->items.items[grid->axis_count];

@@ -360,7 +360,8 @@ static void print_binding(Printer *printer, const Op *grid, int index) {
 }
 
 static void print_grid(Printer *printer, const Op *op) {
-    static const char *const KINDS[] = {"grid [", "mesh [", "sparse_mesh [", "subcore_mesh ["};
+    static const char *const KINDS[] = {"grid [", "mesh [", "sparse_mesh [", "subcore_mesh [",
+                                        "mixed_mesh ["};
     const Grid *grid = op->as.grid;
     put(printer, KINDS[grid->kind]);
     for (int axis = 0; axis < grid->axis_count; axis++) {

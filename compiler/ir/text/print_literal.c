@@ -41,9 +41,9 @@ void print_name(Text *out, const char *sigil, const char *name) {
 }
 
 void print_symbol(Text *out, const char *name) {
-    static const char *const RESERVED[] = {"if",    "else", "for",         "while",        "do",
-                                           "grid",  "mesh", "sparse_mesh", "subcore_mesh", "true",
-                                           "false", "inf",  "nan",         "None",         "carry"};
+    static const char *const RESERVED[] = {
+        "if",           "else",       "for",  "while", "do",  "grid", "mesh", "sparse_mesh",
+        "subcore_mesh", "mixed_mesh", "true", "false", "inf", "nan",  "None", "carry"};
     bool bare = is_identifier(name);
     for (int i = 0; i < COUNT_OF(RESERVED); i++)
         bare &= strcmp(name, RESERVED[i]) != 0;

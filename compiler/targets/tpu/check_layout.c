@@ -106,7 +106,7 @@ static void check_block(Checker *checker, const Op *grid, int index) {
 }
 
 static void check_mesh(Checker *checker, const Op *grid) {
-    static const char *const NAMES[CORE_KIND_COUNT] = {"core", "SparseCore", "vector subcore"};
+    static const char *const NAMES[CORE_KIND_COUNT] = {"core", "SparseCore", "vector subcore", "mixed core"};
     CoreKind kind = tpu_core_kind(grid->as.grid);
     const Chip *chip = checker->chip;
     int available = chip_count_cores(chip, kind);

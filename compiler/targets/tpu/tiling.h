@@ -35,6 +35,7 @@ const char *block_describe(Arena *arena, const Op *grid, int binding, const int6
 static inline CoreKind tpu_core_kind(const Grid *grid) {
     return grid->kind == GRID_SPARSE_MESH    ? CORE_SPARSE_SCALAR
            : grid->kind == GRID_SUBCORE_MESH ? CORE_SPARSE_VECTOR
+           : grid->kind == GRID_MIXED_MESH   ? CORE_MIXED
                                              : CORE_TENSOR;
 }
 

@@ -72,6 +72,8 @@ static bool rewrite_copy(Rewriter *r, Op *op) {
     }
     if (!r->in_body || !is_copy(op))
         return false;
+    // Only the newer chips let a copy signal a plain sem.
+    ir_split_signalling_copy(r->arena, op);
     Value *from = ir_operand(op, 0), *to = ir_operand(op, 1);
     if (op->operands.count > 2) {
         bool ends_at_once = map_get(&r->notes, storage_of(ir_operand(op, 2)));

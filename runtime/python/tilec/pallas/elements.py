@@ -118,6 +118,8 @@ def limits(dtype: Any) -> tuple[int, int]:
 
 def unwritten(dtype: DType) -> Any:
     """What Pallas's interpreter has in memory that was never written."""
+    if dtype == BOOL:
+        return dtype.type(jax_internals.poisons_buffers())
     with np.errstate(invalid="ignore"):
         return dtype.type(np.nan if is_float(dtype) else limits(dtype)[0])
 

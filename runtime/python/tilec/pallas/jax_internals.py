@@ -30,7 +30,7 @@ try:
     from jax._src.pallas import pallas_call as pallas_call_module
     from jax._src.pallas import utils as pallas_utils
     from jax._src.pallas.mosaic import pipeline as pipeline_module
-    from jax._src.pallas.mosaic import tpu_info
+    from jax._src.pallas.mosaic import sc_core, tpu_info
     from jax._src.random import prng
     from jax._src.state import indexing, types
 
@@ -41,6 +41,7 @@ try:
     TransformedRef = types.TransformedRef
     Indexer = indexing.NDIndexer
     Slice: Any = pl.Slice
+    Indices = sc_core.Indices
     Bitcast = types.BitcastTransform
     Reshape = types.ReshapeTransform
     Transpose = types.TransposeTransform
@@ -96,6 +97,11 @@ def memory_space(aval: Any) -> str | None:
     space = getattr(aval, "memory_space", None)
     space = getattr(space, "memory_space", space)
     return None if space is None else str(getattr(space, "value", space))
+
+
+def memory_mesh(aval: Any) -> Any:
+    """The mesh in `pltpu.VMEM @ mesh`."""
+    return getattr(getattr(aval, "memory_space", None), "mesh", None)
 
 
 def key_function(name: str, implementation: Any, params: Any) -> Callable[..., Any]:
@@ -171,6 +177,10 @@ def scan_counts(params: Any) -> tuple[int, int]:
         return params["num_consts"], params["num_carry"]
     consts, carried, _ = params["ft_in"].unpack()
     return len(consts), len(carried)
+
+
+def poisons_buffers() -> bool:
+    return bool(pallas_core.poison_buffers_enabled())
 
 
 def debug_checks_enabled() -> bool:

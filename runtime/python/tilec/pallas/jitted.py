@@ -29,6 +29,10 @@ def type_of(leaf: Any) -> Any:
     type_ = jax.typeof(leaf)
     if not isinstance(type_, jax.core.ShapedArray):
         return leaf
+    if type_.memory_space != jax.memory.Space.Device:
+        return jax.core.ShapedArray(
+            type_.shape, type_.dtype, type_.weak_type, memory_space=type_.memory_space
+        )
     return jax.ShapeDtypeStruct(type_.shape, type_.dtype, weak_type=type_.weak_type)
 
 

@@ -107,9 +107,20 @@ class Kernel:
             if not refuted:
                 break
             collapsed -= refuted
-        self.scratch += attempt.scratch
+        for storage in attempt.scratch:
+            if storage.is_common:
+                self.add(Operand(storage, storage.shape, self._common_memory(storage)))
+            else:
+                self.scratch.append(storage)
         self._precisions = attempt.precisions
         self._has_output_in_order = t.prints != printed
+
+    def _common_memory(self, storage: Storage) -> Ref:
+        """Scratch that cores share is the program's, and an operand."""
+        ref = self._t.scratch(storage.name, storage.shape, storage.dtype)
+        if not self._t.is_for_tpu:
+            self._t.store(ref, literal(elements.unwritten(storage.dtype), storage.dtype))
+        return ref
 
     def _written(self) -> list[Operand]:
         return [operand for operand in self.operands if operand.storage.is_written or operand.is_result]

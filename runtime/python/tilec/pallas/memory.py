@@ -30,6 +30,8 @@ class Storage(Symbol):
     dtype: DType = elements.I32
     semaphore: str | None = None
     space: str | None = None  # the one that Pallas names
+    mesh: Any = None  # of the cores that have it, where Pallas says
+    is_common: bool = False  # the cores of a mesh share it
     is_unpacked: bool = False  # its elements are coded, and smaller than their bytes
     is_read: bool = False
     is_contended: bool = False  # by atomics
@@ -45,6 +47,7 @@ class Storage(Symbol):
     must_not_collapse: bool = False
     starts_as: int | None = None  # of scratch that the importer adds to a kernel
     # Of a semaphore; see counters.py.
+    counts_bytes: bool = False
     counter: "Storage | None" = None
     is_handed_on: bool = False  # from kernel to kernel
     is_polled: bool = False  # by semaphore_read

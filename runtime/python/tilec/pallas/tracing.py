@@ -92,9 +92,8 @@ def _stop_at_edges(slice_block: Callable[..., Any]) -> Callable[..., Any]:
 
 def _device_property(name: str, real: Any) -> property:
     def get(device: Any) -> Any:
-        chip = _chip.get()
-        if chip is not None and not jax_internals.is_part_of_jax(sys._getframe(1).f_code.co_filename):
-            return getattr(chip, name)
+        if _chip.get() is not None and not jax_internals.is_part_of_jax(sys._getframe(1).f_code.co_filename):
+            return getattr(chip(), name)
         if real is None:
             raise AttributeError(name)
         return real.__get__(device, type(device))
@@ -118,19 +117,25 @@ def _put_in_hooks() -> None:
             setattr(jax.Device, field.name, _device_property(field.name, real))
 
 
+def chip() -> Chip:
+    current = _chip.get()
+    assert current is not None
+    return current
+
+
 def is_judging() -> bool:
     """Whether a function is being traced or lowered as a TPU would take it."""
     return _chip.get() is not None and not _is_for_import.get()
 
 
 @contextlib.contextmanager
-def tracing(chip: Chip, keeps_pipelines: bool, is_for_import: bool) -> Iterator[None]:
+def tracing(chosen: Chip, keeps_pipelines: bool, is_for_import: bool) -> Iterator[None]:
     """Unless it `is_for_import`, Pallas behaves as it does on a TPU."""
     _put_in_hooks()
-    chip_token, import_token = _chip.set(chip), _is_for_import.set(is_for_import)
+    chip_token, import_token = _chip.set(chosen), _is_for_import.set(is_for_import)
     jax_internals.forget_chip()
     try:
-        with jax_internals.tracing(chip.device_kind, chip.num_cores, keeps_pipelines):
+        with jax_internals.tracing(chosen.device_kind, chosen.num_cores, keeps_pipelines):
             yield
     finally:
         _chip.reset(chip_token)

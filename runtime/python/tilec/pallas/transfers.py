@@ -161,9 +161,35 @@ def _paired(t: Translator, sides: Sequence[Parts | None]) -> list[Parts] | None:
     ]
 
 
+def _filter(ref: Ref) -> Value | None:
+    """The indices of an indirect copy, if those with some value are to be ignored."""
+    picks = [step.argument for step in ref.pending if step.kind == "index"]
+    picks += [ref.gathered[1]] if ref.gathered else []
+    found = (item for items in picks for item in items if isinstance(item, Value))
+    return next((item for item in found if item.made[:1] == ("ignoring",)), None)
+
+
+def _unless_ignored(t: Translator, source: Ref, destination: Ref, indices: Value, emit: Emit) -> None:
+    """A row that is ignored is copied onto itself, since it still counts on the semaphore."""
+    with _positions(t, indices.shape) as position:
+        items = [*position, *subscripts.everything(destination.shape[indices.rank :])]
+        is_wanted = t.binary("!=", subscripts.select(t, indices, position), indices.made[1])
+        with t.under(is_wanted) as then:
+            rows = [_locate(t, ref, items) for ref in (source, destination)]
+            if not rows[0] or not rows[1] or len(rows[0]) + len(rows[1]) != 2:
+                raise Refusal("a copy that ignores indices must take whole rows")
+            emit(rows[0][0], rows[1][0])
+        with t.under(None) as otherwise:
+            in_place(t, t.index(source if source.is_view else destination, items), emit)
+        t.statement("if {}", is_wanted.node, body=then, otherwise=otherwise)
+
+
 def in_pieces(t: Translator, source: Ref, destination: Ref, emit: Emit) -> bool:
     """Emits as few pieces as will do. False, with none emitted, if they would be halves of bytes."""
     shape = destination.shape
+    if indices := _filter(source) or _filter(destination):
+        _unless_ignored(t, source, destination, indices, emit)
+        return True
     is_rearranged = all(step.kind not in ("index", "broadcast") for step in source.pending)
     if source.pending and is_rearranged and source.pending == destination.pending:
         return in_pieces(t, source.view(), destination.view(), emit)
@@ -186,6 +212,16 @@ def in_place(t: Translator, ref: Ref, emit: Emit) -> None:
     """Copies a ref onto itself, which changes nothing, but counts its bytes and holds it until the wait."""
     if not in_pieces(t, ref, ref, emit):
         raise Refusal("a copy cannot take halves of bytes; copy whole rows of the 4-bit array")
+
+
+def accumulate(t: Translator, source: Ref, destination: Ref) -> None:
+    """Adds one piece to another, unless the two are one, as for a row that is ignored."""
+    if source is not destination:
+        total, term = (t.scratch(name, source.shape, source.dtype) for name in ("total", "term"))
+        t.copy(source, term)
+        t.copy(destination, total)
+        t.store(total, t.load(term), operator="+=")
+        t.copy(total, destination)
 
 
 def fetch(t: Translator, ref: Ref) -> Value:

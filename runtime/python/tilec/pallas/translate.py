@@ -80,6 +80,15 @@ def rule(
     return register
 
 
+@dataclasses.dataclass(frozen=True)
+class CoreGroup:
+    """The cores of one of Pallas's meshes, which run one program."""
+
+    mesh: Any
+    first: int  # its number in the language's mesh
+    count: int
+
+
 @dataclasses.dataclass
 class Grid:
     """What the code in a kernel can ask about its place."""
@@ -88,7 +97,8 @@ class Grid:
     sizes: list[Value]
     named: dict[Any, Value]
     core: Value | None = None
-    core_strides: dict[Any, int] = dataclasses.field(default_factory=dict)
+    groups: Sequence[CoreGroup] = ()
+    group: CoreGroup | None = None  # that of `core`
     scratch: list[Storage] = dataclasses.field(default_factory=list)  # the kernel's, to which rules may add
     unawaited: Ref | None = None  # the sum of the semaphores that pass between kernels
     precisions: set[str] = dataclasses.field(default_factory=set)  # that its products of f32 ask for
@@ -189,7 +199,7 @@ class Translator(MemoryBuilder):
 
     @contextlib.contextmanager
     def under(self, condition: Value | None) -> Iterator[Block]:
-        """A new block that runs if the condition holds, or in a loop for None."""
+        """A new block that runs if the condition holds. A loop has None, or true if its length is fixed."""
         outer = self.conditions
         self.conditions = (*outer, condition)
         try:

@@ -5,6 +5,7 @@ import string
 from typing import Any
 
 from .. import elements, jax_internals, origin
+from ..memory import Ref
 from ..origin import Refusal
 from ..syntax import Symbol, quoted
 from ..translate import Item, Operation, Translator, rule
@@ -20,9 +21,9 @@ _CALL_PARAMETERS = """call call_jaxpr jaxpr attributes bwd compiler_options_kvs 
 _FLOORING = {"floor_divide": "/", "remainder": "%"}
 _IDENTITIES = """copy stop_gradient name max_contiguous optimization_barrier device_put sharding_constraint
     layout_constraint reshard pvary with_memory_space_constraint remove_memory_space stage random_wrap random_unwrap
-    random_clone relayout xla_metadata_value""".split()
+    random_clone relayout xla_metadata_value pin unpin""".split()
 _IDENTITY_PARAMETERS = """axes concrete_mesh context_mesh copy_semantics devices dst_sharding impl layout
-    memory_space name sharding srcs unconstrained_dims values reduction_order dst_layout xla_metadata_kvs"""
+    memory_space name sharding srcs unconstrained_dims values reduction_order dst_layout xla_metadata_kvs to"""
 
 
 def called_jaxpr(params: Any) -> Any:
@@ -107,8 +108,8 @@ def platform_index(t: Translator, op: Operation) -> Item:
     "debug_print",
     knows="fmt has_placeholders in_tree logging_record np_printoptions ordered partitioned static_args",
 )
-def debug_print(t: Translator, op: Operation, *values: Value) -> None:
-    leaves: list[str | Value] = list(values)
+def debug_print(t: Translator, op: Operation, *values: Value | Ref) -> None:
+    leaves: list[str | Value] = [t.load(x) if isinstance(x, Ref) else x for x in values]
     for position, constant in op.params["static_args"]:
         leaves.insert(position, str(constant))
     positional, named = op.params["in_tree"].unflatten(leaves)

@@ -165,7 +165,7 @@ def scan(t: Translator, op: Operation, *operands: Item) -> list[Item]:
     carry = _Carry(t, closed.jaxpr, first, initial, 0 if is_counted else None)
     outputs = [t.scratch("stacked", shape, dtype) for shape, dtype in layouts]
     symbol, index = _loop_index(low, high)
-    with t.under(None) as body:
+    with t.under(literal(True, BOOL)) as body:
         row = t.binary("-", length - 1, index) if op.params["reverse"] else t.binary("-", index, low)
         made = t.evaluate(closed, [*consts, *carry.read(index), *(_row(t, array, row) for array in inputs)])
         for output, item in zip(outputs, made[count:], strict=True):

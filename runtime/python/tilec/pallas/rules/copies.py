@@ -1,19 +1,20 @@
 """Copies. Each start and each wait becomes one or more of the language's, between plain views of fixed sizes."""
 
+import contextlib
 import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import counters, jax_internals, transfers
+from .. import cores, counters, jax_internals, transfers
 from ..memory import Ref
 from ..origin import Refusal
 from ..syntax import Symbol
 from ..translate import Operation, Translator, rule
 from ..values import Value, literal, named_scalar
 from .control import branch_on
-from .refs import resolve
+from .refs import current_grid, resolve
 
 Act = Callable[[Ref, Ref], None]  # starts, or waits for, a copy from the first ref to the second
 
@@ -113,17 +114,17 @@ def _for_each_choice(t: Translator, refs: Sequence[Any], run: Callable[..., None
     run(*refs)
 
 
-def _start(t: Translator, semaphore: Ref, source: Ref, destination: Ref) -> None:
-    def emit(source: Ref, destination: Ref) -> None:
-        if semaphore.storage.is_handed_on:
-            t.copy(source, destination)
-            return
-        t.note_copy(source, destination)
-        t.note(semaphore, writes=True)
-        t.statement(
-            "copy_start({}, {}, {});", source.node, destination.node, semaphore.node, synchronizes=True
-        )
+def _emit_start(t: Translator, semaphore: Ref, source: Ref, destination: Ref) -> None:
+    if semaphore.storage.is_handed_on:
+        t.copy(source, destination)
+        return
+    t.note_copy(source, destination)
+    t.note(semaphore, writes=True)
+    t.statement("copy_start({}, {}, {});", source.node, destination.node, semaphore.node, synchronizes=True)
 
+
+def _start(t: Translator, semaphore: Ref, source: Ref, destination: Ref) -> None:
+    emit = functools.partial(_emit_start, t, semaphore)
     if not transfers.in_pieces(t, source, destination, emit):
         # Halves of bytes are repacked at once. Only the source is then free before the wait.
         t.store(destination, t.reshape(transfers.fetch(t, source), destination.shape))
@@ -131,6 +132,25 @@ def _start(t: Translator, semaphore: Ref, source: Ref, destination: Ref) -> None
     counters.add(t, semaphore, counters.bytes_of(destination))
     if semaphore.storage.is_handed_on and t.is_for_tpu and destination.is_whole and not t.conditions:
         t.in_flight.add(destination.storage)
+
+
+def _start_adding(t: Translator, semaphore: Ref, source: Ref, destination: Ref) -> None:
+    """The sum is made at once. A copy of this core's own end onto itself then holds that end until the wait."""
+    group = current_grid(t).group
+    is_contended = destination.storage.is_common and group is not None and group.count > 1
+    with cores.taking_turns(t) if is_contended else contextlib.nullcontext():
+        if not transfers.in_pieces(t, source, destination, functools.partial(transfers.accumulate, t)):
+            raise Refusal("a copy cannot add halves of bytes")
+    own = destination if destination.is_view and not is_contended else source
+    _start(t, semaphore, own, own)
+
+
+def _start_counted_once(t: Translator, semaphore: Ref, source: Ref, destination: Ref) -> None:
+    """A semaphore that is not a DMA's counts copies, so this one has to stay whole."""
+    if not source.is_view or not destination.is_view or source.shape != destination.shape:
+        raise Refusal("a copy on a regular semaphore takes two plain views")
+    _emit_start(t, semaphore, source, destination)
+    counters.add(t, semaphore, literal(1))
 
 
 def _wait(t: Translator, semaphore: Ref, source: Ref, destination: Ref) -> None:
@@ -157,14 +177,21 @@ def start(t: Translator, op: Operation, *leaves: Value | Ref) -> None:
     *refs, device = op.params["tree"].unflatten(leaves)
     if device is not None:
         raise Refusal("a kernel cannot copy to another device")
-    if op.params.get("add"):
-        raise Refusal("a copy cannot add")
 
     def run(source: Any, destination: Any, written: Any, read: Any) -> None:
         if (written is None) == (read is None):
             raise Refusal("a copy on one core takes one semaphore")
         semaphore = resolve(t, read if written is None else written)
-        _at_fixed_sizes(t, source, destination, functools.partial(_start, t, semaphore))
+        for end in source, destination:
+            if cores.is_foreign(t, (storage := getattr(end, "ref", end).storage)):
+                raise Refusal(f"'{storage.name}' belongs to another kind of core; use a remote copy")
+        if semaphore.storage.counts_bytes:
+            act = _start_adding if op.params.get("add") else _start
+            _at_fixed_sizes(t, source, destination, functools.partial(act, t, semaphore))
+        elif op.params.get("add"):
+            raise Refusal("a copy that adds takes a DMA semaphore")
+        else:
+            _start_counted_once(t, semaphore, resolve(t, source), resolve(t, destination))
 
     _for_each_choice(t, refs, run)
 

@@ -10,7 +10,7 @@ from .. import elements, jax_internals, origin
 from ..blocks import is_set_along
 from ..memory import Ref, Storage, Stored
 from ..origin import Refusal
-from ..subscripts import Subscript, Window, everything, shape_after
+from ..subscripts import Subscript, Window, along, everything, shape_after
 from ..translate import Grid, Item, Operation, Translator, is_ref, rule
 from ..values import Value, literal
 
@@ -22,19 +22,38 @@ def _is_unpacked(dtype: Any) -> bool:
 
 
 def storage_for(aval: Any, name: str | None) -> Storage:
-    storage = Storage(name or "t", space=jax_internals.memory_space(aval))
+    storage = Storage(
+        name or "t", space=jax_internals.memory_space(aval), mesh=jax_internals.memory_mesh(aval)
+    )
     storage.semaphore = jax_internals.semaphore_kind(aval.dtype)
     if storage.semaphore:
-        storage.shape = tuple(aval.shape)
+        storage.shape, storage.counts_bytes = tuple(aval.shape), storage.semaphore == "dma_sem"
     else:
         storage.shape, storage.dtype = elements.layout(aval)
         storage.is_unpacked = _is_unpacked(aval.dtype)
-    if storage.space in ("vmem_shared", "cmem"):
+    if storage.space == "cmem":
         raise Refusal(f"the language has no memory space like {storage.space}")
     return storage
 
 
+def common_scratch(t: Translator, storage: Storage) -> Ref:
+    """Scratch that the cores of a mesh share, or for `VMEM_SHARED` those of one SparseCore. Only copies reach it."""
+    grid = current_grid(t)
+    if grid.group is None:
+        raise Refusal("only the cores of a mesh can share scratch; use core_map or pl.kernel")
+    axis, count = next(iter(grid.group.mesh.shape.items()))
+    lead = (count,) * (storage.space == "vmem_shared")
+    whole = dataclasses.replace(
+        storage, shape=(*lead, *storage.shape), space="hbm", mesh=None, is_common=True
+    )
+    ref = grid.own(whole)
+    return t.index(ref, along(ref.shape, 0, grid.named[axis])) if lead else ref
+
+
 def _position(t: Translator, index: Any) -> Value:
+    if isinstance(index, jax_internals.Indices):
+        made = () if index.ignored_value is None else ("ignoring", index.ignored_value)
+        return dataclasses.replace(_position(t, index.values), made=made, ramp=None)
     if isinstance(index, jax_internals.TransformedRef | Ref):
         return t.load(resolve(t, index))
     return t.value(index if isinstance(index, Value | Stored) else t.constant(np.asarray(index, np.int32)))
@@ -153,6 +172,9 @@ def _new_ref(t: Translator, aval: Any, name: str | None, initial: Item | None, i
     storage = storage_for(aval, name)
     if t.is_in_program:
         return t.program.new_ref(storage, initial)
+    if storage.space == "vmem_shared" and initial is None:
+        storage.name += f"_{len(current_grid(t).scratch)}"
+        return common_scratch(t, storage)
 
     def needs_marker(depth: int = len(t.conditions)) -> bool:
         if t.is_for_tpu:
@@ -175,8 +197,10 @@ def _contents(t: Translator, ref: Ref) -> Item:
 @rule("run_scoped", knows="collective_axes jaxpr ref_transforms", takes_items=True)
 def run_scoped(t: Translator, op: Operation, *consts: Item) -> list[Item]:
     jaxpr = op.params["jaxpr"]
-    if op.params["collective_axes"]:
-        raise Refusal("cores cannot share scratch")
+    if op.params["collective_axes"] and any(
+        jax_internals.memory_space(v.aval) != "vmem_shared" for v in jaxpr.invars
+    ):
+        raise Refusal("of the scratch that cores allocate together, only VMEM_SHARED can be imported")
     if any(op.params.get("ref_transforms") or ()):
         raise Refusal("scratch cannot have transforms")
     names, is_jaxs = origin.argument_names(jaxpr), origin.is_from_jax(jaxpr)
@@ -205,7 +229,7 @@ def new_ref(t: Translator, op: Operation, initial: Item | None = None) -> Ref:
     )
 
 
-@rule("empty", "empty2", knows="dtype memory_space out_sharding shape", takes_items=True)
+@rule("empty", "empty2", "create_linear", knows="dtype memory_space out_sharding shape ty", takes_items=True)
 def empty(t: Translator, op: Operation) -> Item:
     """Zeros, since JAX's own loops fill such an array a part at a time. On a TPU it leaves a kernel's ref unset."""
     return dataclasses.replace(literal(0, op.dtype, op.shape), made=("empty",))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .. import counters
+from .. import cores, counters
 from ..elements import BOOL
 from ..memory import Ref, Storage
 from ..origin import Refusal
@@ -11,18 +11,13 @@ from ..values import Value, literal
 from .refs import current_grid, resolve
 
 
-def _core(t: Translator, device: Any, core: Value | None) -> Value | None:
+def _core(t: Translator, semaphore: Ref, device: Any, core: Value | None) -> Value | None:
     """The core that a signal is for, which Pallas may give by its place in the mesh."""
-    grid = current_grid(t)
-    if device is not None:
-        if not isinstance(device, dict) or not all(axis in grid.core_strides for axis in device):
-            raise Refusal("a kernel cannot signal another device")
-        core = literal(0)
-        for axis, stride in grid.core_strides.items():
-            core = t.binary(
-                "+", core, t.binary("*", t.index_value(device.get(axis, grid.named[axis])), stride)
-            )
-    if core and grid.core is None:
+    if device is not None and not (isinstance(device, dict) and cores.axes(t).issuperset(device)):
+        raise Refusal("a kernel cannot signal another device")
+    if device is not None or cores.is_foreign(t, semaphore.storage):
+        return cores.number(t, semaphore.storage, device or {})
+    if core and current_grid(t).core is None:
         raise Refusal("only the cores of a mesh can signal one another; use core_map or pl.kernel")
     return core
 
@@ -37,7 +32,8 @@ def _signal(t: Translator, semaphore: Ref, count: Value) -> None:
 @rule("semaphore_signal", knows="args_tree device_id_type _unsafe_no_write_effect", moves=True)
 def signal(t: Translator, op: Operation, *leaves: Value | Ref) -> None:
     ref, transforms, count, device, core = op.params["args_tree"].unflatten(leaves)
-    semaphore, core = resolve(t, ref, transforms), _core(t, device, core)
+    semaphore = resolve(t, ref, transforms)
+    core = _core(t, semaphore, device, core)
     if core is None:
         _signal(t, semaphore, count)
         return

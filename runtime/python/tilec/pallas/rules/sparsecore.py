@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from .. import cores
 from ..elements import I32
 from ..memory import Ref, Storage
 from ..origin import Refusal
-from ..subscripts import Subscript, along, select
+from ..subscripts import along, select
 from ..syntax import Symbol
 from ..translate import Item, Operation, Translator, rule
 from ..values import Value, literal, named_scalar
@@ -87,7 +88,9 @@ def count_duplicates(t: Translator, op: Operation, x: Value, mask: Value) -> lis
 @rule("sparsecore.masked_sort", knows="descending")
 def sort(t: Translator, op: Operation, keys: Value, values: Value, *mask: Value) -> list[Value]:
     key = total_order_key(t, keys)
-    positions = order(t, t.unary("~", key) if op.params["descending"] else key, 0)
+    key = t.unary("~", key) if op.params["descending"] else key
+    # Lanes that are masked out come last, in the order that they had.
+    positions = order(t, t.where(mask[0], key, 0) if mask else key, 0)
     for valid in mask:
         positions = take(t, positions, order(t, t.unary("!", take(t, valid, positions, 0)), 0), 0)
     return [take(t, array, positions, 0) for array in (keys, values, *mask)]
@@ -100,38 +103,36 @@ def all_reduce(t: Translator, op: Operation, mask: Value) -> Value:
     return t.reduce("min", t.where(mask, t.iota(mask.shape, 0), mask.shape[0]), [0]).broadcast(op.shape)
 
 
-def _check_interleaved(op: Operation) -> None:
-    if op.params["format"].name != "INTERLEAVED":
-        raise Refusal("only the interleaved format is known")
+def _pair_axis(op: Operation) -> int:
+    """Two vectors are packed as the columns of a matrix, or as its rows, and that is read row by row."""
+    return 1 if op.params["format"].name == "INTERLEAVED" else 0
 
 
 @rule("sparsecore.pack", knows="format preferred_element_type")
 def pack(t: Translator, op: Operation, a: Value, b: Value) -> Value:
-    _check_interleaved(op)
-    columns = [t.expand(t.cast(x, op.dtype), [0], (*x.shape, 1)) for x in (a, b)]
-    return t.reshape(t.concat(columns, 1), op.shape)
+    axis = _pair_axis(op)
+    halves = [t.reshape(t.cast(x, op.dtype), (*x.shape, 1) if axis else (1, *x.shape)) for x in (a, b)]
+    return t.reshape(t.concat(halves, axis), op.shape)
 
 
 @rule("sparsecore.unpack", knows="format preferred_element_type")
 def unpack(t: Translator, op: Operation, both: Value) -> list[Value]:
-    _check_interleaved(op)
-    pairs = t.reshape(both, (*op.shape, 2))
-    columns: list[list[Subscript]] = [along(pairs.shape, 1, literal(i)) for i in (0, 1)]
-    return [t.cast(select(t, pairs, column), op.dtype) for column in columns]
+    axis = _pair_axis(op)
+    pairs = t.reshape(both, (*op.shape, 2) if axis else (2, *op.shape))
+    return [t.cast(select(t, pairs, along(pairs.shape, axis, literal(i))), op.dtype) for i in (0, 1)]
 
 
 @rule("sparsecore.barrier")
 def subcore_barrier(t: Translator, op: Operation) -> None:
     """Only the subcores of one SparseCore meet, so each signals all of those and waits for as many signals."""
     grid, peer = current_grid(t), Symbol("peer")
-    if grid.core is None:
+    if grid.group is None:
         raise Refusal("only the subcores of a mesh can meet")
-    count = int(grid.sizes[-1].literal)
+    *_, (axis, count) = grid.group.mesh.shape.items()
     semaphore = grid.own(Storage("subcores_met", semaphore="sem")).storage
     t.note(semaphore.ref(), writes=True)
-    first = t.binary("*", t.binary("/", grid.core, count), count)
     with t.under(None) as body:
-        target = t.binary("+", first, named_scalar(peer))
+        target = cores.number(t, semaphore, {axis: named_scalar(peer)})
         t.statement("signal({}, 1, core = {});", semaphore, target.node, synchronizes=True)
     t.statement(f"for {{}} in 0..{count}", peer, body=body, repeats=True, declares=(peer,))
     t.statement(f"wait({{}}, {count});", semaphore, synchronizes=True)
