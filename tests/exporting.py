@@ -27,6 +27,7 @@ DTYPES = {
     "f4e2m1": "float4_e2m1fn",
     "bool": "bool",
 }
+TPU_INTERPRETER = pltpu.InterpretParams(out_of_bounds_reads="uninitialized")
 
 
 @contextlib.contextmanager
@@ -56,7 +57,7 @@ def widened(result):
     return array if array.dtype.isbuiltin == 1 else array.astype(np.float32)
 
 
-def run(command, inputs, chip="v5p", fixes_dims=False):
+def run(command, inputs, chip="v5p", fixes_dims=False, interpret=TPU_INTERPRETER):
     """`command` is tilec with a source and its flags. Returns the `out` and `inout` arrays by name."""
 
     def output_of(*words):
@@ -85,6 +86,6 @@ def run(command, inputs, chip="v5p", fixes_dims=False):
 
     lower(function, arrays, chip=chip)
     with on_chip(chip):
-        results = function(arrays, interpret=pltpu.InterpretParams(out_of_bounds_reads="uninitialized"))
+        results = function(arrays, interpret=interpret)
     written = [name for name, operand in operands.items() if operand["role"] in ("out", "inout")]
     return dict(zip(written, map(widened, results if len(written) > 1 else [results]), strict=False))
