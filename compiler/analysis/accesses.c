@@ -14,12 +14,6 @@ Value *access_block(const RefAccess *access) {
     return ir_grid_block(access->op, access->operand - access->op->as.grid->axis_count);
 }
 
-Value *access_parameter(const RefAccess *access) {
-    const Func *callee = access->op->as.callee;
-    return callee->body->arguments
-        .items[ir_call_operand(access->op, access->operand) - callee->operands.items];
-}
-
 bool region_holds(const Region *region, const Op *op) {
     while (op && op->parent != region)
         op = op->parent->parent;

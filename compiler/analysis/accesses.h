@@ -22,8 +22,6 @@ RefAccesses accesses_of(const Dataflow *dataflow, const Value *ref, const Op *sc
 
 // The body's ref, for an access that is a grid.
 Value *access_block(const RefAccess *access);
-// The callee's ref, for an access that is a call.
-Value *access_parameter(const RefAccess *access);
 
 // Whether `op` is in `region`, at any depth.
 bool region_holds(const Region *region, const Op *op);

@@ -2,6 +2,7 @@
 #include "analysis/buffers.h"
 
 #include "numeric/saturating.h"
+#include "support/integer.h"
 
 #include <stdlib.h>
 
@@ -23,10 +24,7 @@ int64_t buffers_place(Arena *arena, BufferPool *pool, int64_t bytes, int first, 
     int count = pool->live.count, at = 0;
     for (; at < count && pool->live.items[at].offset < end_of(&fresh); at++)
         fresh.offset = end_of(&pool->live.items[at]);
-    if (end_of(&fresh) > pool->bytes) {
-        pool->bytes = end_of(&fresh);
-        pool->fullest = first;
-    }
+    pool->bytes = greatest(pool->bytes, end_of(&fresh));
     if (bytes) {
         VEC_PUSH(arena, &pool->live, fresh);
         memmove(&pool->live.items[at + 1], &pool->live.items[at], (size_t)(count - at) * sizeof fresh);

@@ -19,7 +19,6 @@ typedef struct LiveBuffer {
 typedef struct BufferPool {
     VEC(LiveBuffer) live; // by offset
     int64_t bytes;        // that the memory must have; INT64_MAX if that overflows
-    int fullest;          // the time at which it first needed that many
 } BufferPool;
 
 // Places one buffer as code is generated, and returns its offset. None that comes later may begin before it.

@@ -8,21 +8,21 @@
 
 enum { MOST_CONDITIONS = 32, MOST_TERMS = 64 };
 
-typedef struct Sweep {
+typedef struct CoverageSweep {
     CoverageAnalysis *analysis;
     Arena *arena;
     const Dataflow *dataflow;
     const Value *root;
     Map taken; // the indices that step along an axis, or that a branch fixes
     Sizes conditions;
-} Sweep;
+} CoverageSweep;
 
 static int term_count(const Size *size) {
     return size->left ? term_count(size->left) + term_count(size->right) : 1;
 }
 
 // Notes that `a` must be at least `b`. False if it never is, or if either is unknown.
-static bool require(Sweep *sweep, const Size *a, const Size *b) {
+static bool require(CoverageSweep *sweep, const Size *a, const Size *b) {
     if (!a || !b)
         return false;
     const Size *condition = size_binary(sweep->arena, SIZE_SUB, a, b);
@@ -37,7 +37,7 @@ static bool require(Sweep *sweep, const Size *a, const Size *b) {
 
 // Claims an index that counts up from 0 and is bound within the root's life. An index map's stands for the
 // body's.
-static const Value *take_index(Sweep *sweep, const Value *index) {
+static const Value *take_index(CoverageSweep *sweep, const Value *index) {
     const Op *loop = symbolic_index_end(index) ? index->region->parent : NULL;
     Scalar first = {0};
     if (!loop || (loop != sweep->root->region->parent && !region_holds(sweep->root->region, loop)))
@@ -53,7 +53,7 @@ static const Value *take_index(Sweep *sweep, const Value *index) {
 }
 
 // Whether pieces of `length`, which begin at `start` times `unit`, cover `extent`.
-static bool covers_axis(Sweep *sweep, const Value *start, int64_t unit, const Size *length,
+static bool covers_axis(CoverageSweep *sweep, const Value *start, int64_t unit, const Size *length,
                         const Size *extent) {
     Scalar constant = {.i = 1};
     if (ir_constant(start, &constant))
@@ -75,7 +75,7 @@ static bool covers_axis(Sweep *sweep, const Value *start, int64_t unit, const Si
                    size_binary(sweep->arena, SIZE_CDIV, extent, length));
 }
 
-static bool covers_by_view(Sweep *sweep, const Op *view) {
+static bool covers_by_view(CoverageSweep *sweep, const Op *view) {
     const Type *whole = ir_operand(view, 0)->type, *part = ir_result(view)->type;
     for (int i = 0, from = 0, to = 0; i < view->as.subscripts.count; i++) {
         Subscript item = view->as.subscripts.items[i];
@@ -92,7 +92,8 @@ static bool covers_by_view(Sweep *sweep, const Op *view) {
     return true;
 }
 
-static bool covers_by_block(Sweep *sweep, const Binding *binding, const Type *whole, const Type *part) {
+static bool covers_by_block(CoverageSweep *sweep, const Binding *binding, const Type *whole,
+                            const Type *part) {
     for (int from = 0, to = 0; binding->index_map && from < whole->rank; from++) {
         BlockAxis along = binding->block[from];
         const Size *length =
@@ -105,7 +106,7 @@ static bool covers_by_block(Sweep *sweep, const Binding *binding, const Type *wh
     return true;
 }
 
-static bool covers_root(Sweep *sweep, const Value *ref) {
+static bool covers_root(CoverageSweep *sweep, const Value *ref) {
     while (ref != sweep->root) {
         int binding = 0;
         const Op *grid = ir_grid_of_block(ref, &binding);
@@ -120,7 +121,7 @@ static bool covers_root(Sweep *sweep, const Value *ref) {
 }
 
 // Whether `value` is the first or the last that an index with this end takes.
-static bool is_first_or_last(const Sweep *sweep, const Value *value, const Value *end) {
+static bool is_first_or_last(const CoverageSweep *sweep, const Value *value, const Value *end) {
     Scalar a, b;
     if (ir_constant(value, &a))
         return a.i == 0 || (ir_constant(end, &b) && a.i == b.i - 1);
@@ -134,7 +135,7 @@ static bool is_first_or_last(const Sweep *sweep, const Value *value, const Value
 }
 
 // Whether no block that is written moves with this axis of its grid, or with a later one.
-static bool keeps_blocks(const Sweep *sweep, const Op *grid, int axis) {
+static bool keeps_blocks(const CoverageSweep *sweep, const Op *grid, int axis) {
     for (int i = 0; i < grid->as.grid->bindings.count; i++) {
         const Binding *binding = &grid->as.grid->bindings.items[i];
         bool matters = binding->index_map && storage_of(ir_grid_block(grid, i)) == storage_of(sweep->root);
@@ -146,7 +147,7 @@ static bool keeps_blocks(const Sweep *sweep, const Op *grid, int axis) {
 }
 
 // Whether the condition is `k == 0` or the like, for an index that walks one block.
-static bool holds_once(Sweep *sweep, const Value *condition) {
+static bool holds_once(CoverageSweep *sweep, const Value *condition) {
     const Op *test = ir_defined_by(condition, OP_ELEMENTWISE);
     for (int i = 0; test && test->as.elementwise.operation == ELEMENTWISE_EQ && i < 2; i++) {
         const Value *index = ir_operand(test, i), *end = symbolic_index_end(index);
@@ -160,7 +161,7 @@ static bool holds_once(Sweep *sweep, const Value *condition) {
 }
 
 // Whether the region's first access to the ref's storage is a store to the ref, whichever branches it takes.
-static bool begins_with_store(const Sweep *sweep, const Region *region, const Value *ref) {
+static bool begins_with_store(const CoverageSweep *sweep, const Region *region, const Value *ref) {
     IR_FOR_EACH_OP (op, region) {
         if (op->opcode == OP_IF && begins_with_store(sweep, op->regions.items[0], ref))
             return begins_with_store(sweep, op->regions.items[1], ref);
@@ -174,7 +175,7 @@ static bool begins_with_store(const Sweep *sweep, const Region *region, const Va
 }
 
 // Each index that is not taken needs a step.
-static bool lets_happen(Sweep *sweep, const Op *op, const Region *region, const Value *ref) {
+static bool lets_happen(CoverageSweep *sweep, const Op *op, const Region *region, const Value *ref) {
     if (op->opcode == OP_IF)
         return (region == op->regions.items[0] && holds_once(sweep, ir_operand(op, 0))) ||
                (begins_with_store(sweep, op->regions.items[0], ref) &&
@@ -202,18 +203,19 @@ static const Size *at_call(Arena *arena, const Size *size, const Op *call) {
     return left && right ? size_binary(arena, size->kind, left, right) : NULL;
 }
 
-static bool writes_whole_operand(Sweep *sweep, const RefAccess *access) {
+static bool writes_whole_operand(CoverageSweep *sweep, const RefAccess *access) {
     const Op *op = access->op;
     if (op->opcode != OP_CALL)
         return op->opcode == OP_STORE ? !ir_mask(op) : !ir_is_direct_access(op) && !ir_is_remote_copy(op);
-    Coverage inner = coverage_of(sweep->analysis, op->as.callee, access_parameter(access));
+    Coverage inner =
+        coverage_of(sweep->analysis, op->as.callee, ir_call_parameter(access->op, access->operand));
     for (int i = 0; inner.is_whole && i < inner.conditions.count; i++)
         inner.is_whole = require(sweep, at_call(sweep->arena, inner.conditions.items[i], op),
                                  size_constant(sweep->arena, 0));
     return inner.is_whole;
 }
 
-static bool sweeps(Sweep *sweep, const RefAccess *access) {
+static bool sweeps(CoverageSweep *sweep, const RefAccess *access) {
     if (!writes_whole_operand(sweep, access) || !covers_root(sweep, access->ref))
         return false;
     for (const Region *region = access->op->parent; region != sweep->root->region;
@@ -241,7 +243,7 @@ Coverage coverage_of(CoverageAnalysis *analysis, const Func *func, const Value *
     RefAccesses accesses = accesses_of(dataflow, ref, NULL, ENTER_EVERY_GRID);
     Coverage coverage = {0};
     for (int i = 0; i < accesses.count && !coverage.is_whole; i++) {
-        Sweep sweep = {.analysis = analysis, .arena = arena, .dataflow = dataflow, .root = ref};
+        CoverageSweep sweep = {.analysis = analysis, .arena = arena, .dataflow = dataflow, .root = ref};
         if (accesses.items[i].writes && sweeps(&sweep, &accesses.items[i]))
             coverage = (Coverage){true, sweep.conditions};
         else if (may_read(&accesses.items[i]))

@@ -77,7 +77,7 @@ Ops dataflow_users(const Dataflow *dataflow, const Value *value) {
 }
 
 Op *loop_between(const Value *value, const Op *op) {
-    const Region *home = value->op ? value->op->parent : value->region;
+    const Region *home = ir_home(value);
     Op *loop = NULL;
     for (const Region *region = op->parent; region != home; region = region->parent->parent)
         if (region->parent->opcode != OP_IF)

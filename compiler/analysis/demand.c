@@ -98,7 +98,7 @@ static Demand *entry_of(Finder *finder, const Value *value) {
 
 // Whether a limit has one value for as long as a tile or ref keeps its contents.
 static bool outlasts(const Limit *limit, const Value *value) {
-    const Region *body = limit->index->region, *region = value->op ? value->op->parent : value->region;
+    const Region *body = limit->index->region, *region = ir_home(value);
     int binding = 0;
     if (!value->op && region == body && ir_grid_of_block(value, &binding))
         return body->parent->as.grid->bindings.items[binding].role == ROLE_IN ||

@@ -112,13 +112,6 @@ int view_leading_axis(const Op *op, int axis) {
     return leads ? sources[axis] : -1;
 }
 
-unsigned type_long_axes(const Type *type) {
-    unsigned axes = 0;
-    for (int axis = 0; axis < type->rank; axis++)
-        axes |= (unsigned)(type->shape[axis] != 1) << axis;
-    return axes;
-}
-
 static int last_of(unsigned axes, int otherwise) {
     return axes ? 31 - __builtin_clz(axes) : otherwise;
 }

@@ -42,8 +42,6 @@ int view_leading_axis(const Op *op, int axis);
 
 // The last axis with more than one position, or else the last; -1 for a scalar.
 int type_inner_axis(const Type *type);
-// A bit for each axis with more than one position.
-unsigned type_long_axes(const Type *type);
 
 // The axes along which a vector of an op's result reads memory contiguously, or not at all, given the same
 // of each of its operands.

@@ -3,17 +3,6 @@
 
 enum { MOST_TERMS = 32, DEEPEST = 200 };
 
-static bool size_kind_of(Elementwise operation, SizeKind *kind) {
-    static const Elementwise OPERATIONS[] = {
-        [SIZE_ADD] = ELEMENTWISE_ADD,     [SIZE_SUB] = ELEMENTWISE_SUB,    [SIZE_MUL] = ELEMENTWISE_MUL,
-        [SIZE_DIV] = ELEMENTWISE_DIV,     [SIZE_MOD] = ELEMENTWISE_MOD,    [SIZE_CDIV] = ELEMENTWISE_CDIV,
-        [SIZE_MINIMUM] = ELEMENTWISE_MIN, [SIZE_MAXIMUM] = ELEMENTWISE_MAX};
-    for (*kind = SIZE_ADD; *kind <= SIZE_MAXIMUM; ++*kind)
-        if (OPERATIONS[*kind] == operation)
-            return true;
-    return false;
-}
-
 static const Size *size_within(Arena *arena, const Value *value, int *budget) {
     const Op *op = value->op;
     SizeKind kind;

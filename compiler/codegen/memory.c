@@ -31,18 +31,14 @@ LlvmValue emit_checked(Emitter *e, Elementwise operation, LlvmValue a, LlvmValue
 }
 
 LlvmValue emit_size(Emitter *e, const Size *size, LlvmValue *overflowed) {
-    static const Elementwise OPERATIONS[] = {
-        [SIZE_ADD] = ELEMENTWISE_ADD,     [SIZE_SUB] = ELEMENTWISE_SUB,    [SIZE_MUL] = ELEMENTWISE_MUL,
-        [SIZE_DIV] = ELEMENTWISE_DIV,     [SIZE_MOD] = ELEMENTWISE_MOD,    [SIZE_CDIV] = ELEMENTWISE_CDIV,
-        [SIZE_MINIMUM] = ELEMENTWISE_MIN, [SIZE_MAXIMUM] = ELEMENTWISE_MAX};
     if (size->kind == SIZE_CONSTANT)
         return llvm_i64(e, size->value);
     if (size->kind == SIZE_DIM)
         return map_get(e->bound, size->dim);
     LlvmValue left = emit_size(e, size->left, overflowed), right = emit_size(e, size->right, overflowed);
     if (overflowed && size->kind <= SIZE_MUL)
-        return emit_checked(e, OPERATIONS[size->kind], left, right, overflowed);
-    return emit_binary(e, OPERATIONS[size->kind], DTYPE_I64, left, right);
+        return emit_checked(e, size_operation(size->kind), left, right, overflowed);
+    return emit_binary(e, size_operation(size->kind), DTYPE_I64, left, right);
 }
 
 LlvmValue emit_extent(Emitter *e, const Type *type, int axis) {

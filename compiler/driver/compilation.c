@@ -2,6 +2,7 @@
 #include "driver/compilation.h"
 
 #include "analysis/remarks.h"
+#include "io/file.h"
 #include "ir/text/parse.h"
 #include "ir/text/print.h"
 #include "ir/verify.h"
@@ -58,8 +59,8 @@ Status compilation_parse(Compilation *compilation, Arena *arena, const Options *
     const char *problem = options->target->check_options(arena, &options->backend);
     if (problem)
         return usage_error(options, "%s", problem);
-    if (has_extension(options->path, ".tir") ||
-        (!has_extension(options->path, ".tile") && ir_is_text(options->source)))
+    if (io_has_extension(options->path, ".tir") ||
+        (!io_has_extension(options->path, ".tile") && ir_is_text(options->source)))
         compilation->module = ir_parse(context, options->source);
     else
         compilation->syntax = front_parse(context, options->source, &options->front);

@@ -3,6 +3,7 @@
 #include "driver/crash.h"
 #include "driver/explain.h"
 #include "driver/installation.h"
+#include "io/file.h"
 #include "tilert.h"
 
 #include <errno.h>
@@ -106,8 +107,8 @@ static const Command *take_command(Options *options) {
 }
 
 static bool is_file(const char *word) {
-    return !strchr(word, '=') || has_extension(word, ".tile") || has_extension(word, ".tir") ||
-           has_extension(word, ".tso") || strcspn(word, "/") < strcspn(word, "=");
+    return !strchr(word, '=') || io_has_extension(word, ".tile") || io_has_extension(word, ".tir") ||
+           io_has_extension(word, ".tso") || strcspn(word, "/") < strcspn(word, "=");
 }
 
 static Status take_file(Options *options, const Command *command) {
@@ -121,7 +122,7 @@ static Status take_file(Options *options, const Command *command) {
     if (options->words.count && !command->takes_values)
         return usage_error(options, "expected one file, but '%s' follows '%s'", options->words.items[0],
                            options->path);
-    if (has_extension(options->path, ".tso") || command->run == command_dis)
+    if (io_has_extension(options->path, ".tso") || command->run == command_dis)
         return command->takes_object
                    ? STATUS_DONE
                    : usage_error(options, "'%s' is already compiled; run, bench, report and dis take it",

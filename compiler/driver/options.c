@@ -48,11 +48,6 @@ Strings split_list(Arena *arena, const char *list, char separator) {
     return items;
 }
 
-bool has_extension(const char *path, const char *extension) {
-    const char *dot = strrchr(path, '.');
-    return dot && strcmp(dot, extension) == 0;
-}
-
 static void *field_of(Options *options, const Option *option) {
     return (char *)options + option->field;
 }

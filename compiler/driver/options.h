@@ -52,7 +52,6 @@ Status usage_error(const Options *options, const char *format, ...) DIAG_PRINTF(
 
 // The items of a list with commas between; none for "".
 Strings split_list(Arena *arena, const char *list, char separator);
-bool has_extension(const char *path, const char *extension);
 
 // How the target's C functions are named and called.
 static inline AbiOptions options_abi(const Options *options) {

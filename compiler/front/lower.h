@@ -214,7 +214,6 @@ void *constant_allocate(Lower *lower, const Type *type);
 // statement.c
 
 void lower_statement(Lower *lower, const Node *node);
-void lower_block(Lower *lower, const Node *block);
 // Gives a value that has no name this one.
 void lower_name_value(Term term, const char *name);
 

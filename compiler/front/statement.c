@@ -139,7 +139,7 @@ static void lower_evaluation(Lower *lower, const Node *node) {
                   "store it with =, or name it with let");
 }
 
-void lower_block(Lower *lower, const Node *block) {
+static void lower_block(Lower *lower, const Node *block) {
     scope_open(lower);
     lower_statements(lower, block, 0);
     scope_close(lower);

@@ -132,7 +132,7 @@ Op *ir_kernel_grid(const Func *kernel) {
 }
 
 bool ir_is_inside(const Value *value, const Op *op) {
-    const Region *region = value->op ? value->op->parent : value->region;
+    const Region *region = ir_home(value);
     while (region->parent && region->parent != op)
         region = region->parent->parent;
     return region->parent;

@@ -100,6 +100,11 @@ Value *ir_build_binary(Builder *builder, Elementwise operation, Value *left, Val
     return ir_build_elementwise(builder, operation, result, (Value *[3]){left, right});
 }
 
+Value *ir_build_binary_with(Builder *builder, Elementwise operation, Value *left, int64_t right) {
+    return ir_build_binary(builder, operation, left,
+                           ir_build_splat(builder, left->type, (Scalar){.i = right}));
+}
+
 Value *ir_build_select(Builder *builder, Value *condition, Value *yes, Value *no) {
     return ir_build_elementwise(builder, ELEMENTWISE_SELECT, yes->type->dtype,
                                 (Value *[3]){condition, yes, no});
@@ -166,12 +171,8 @@ Value *ir_build_roll(Builder *builder, Value *tile, Value *shift, int axis) {
 
 // The type of a value like `type`, but for its elements' type and the axes that have a bit in `axes`.
 static const Type *without_axes(Arena *arena, const Type *type, Dtype dtype, unsigned axes) {
-    Type kept = {.dtype = dtype};
-    for (int axis = 0; axis < type->rank; axis++)
-        if (!(axes >> axis & 1)) {
-            kept.sizes[kept.rank] = type->sizes[axis];
-            kept.shape[kept.rank++] = type->shape[axis];
-        }
+    Type kept = type_without_axes(type, axes);
+    kept.dtype = dtype;
     return kept.rank ? type_keep(arena, &kept) : type_scalar(dtype);
 }
 

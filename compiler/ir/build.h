@@ -43,6 +43,8 @@ Value *ir_build_splat(Builder *builder, const Type *type, Scalar value);
 Value *ir_build_elementwise(Builder *builder, Elementwise operation, Dtype result, Value *const *operands);
 Value *ir_build_unary(Builder *builder, Elementwise operation, Value *operand);
 Value *ir_build_binary(Builder *builder, Elementwise operation, Value *left, Value *right);
+// `right` is an integer of the type of `left`, for every element.
+Value *ir_build_binary_with(Builder *builder, Elementwise operation, Value *left, int64_t right);
 Value *ir_build_select(Builder *builder, Value *condition, Value *yes, Value *no);
 
 // These three return their operand if it is already so.

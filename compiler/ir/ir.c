@@ -1,6 +1,8 @@
 // Questions about ops and values.
 #include "ir/ir.h"
 
+#include <ctype.h>
+
 const OpInfo *op_info(Opcode opcode) {
     static const OpInfo TABLE[OPCODE_COUNT] = {
 #define X(NAME, spelling, attribute, effects, traits) {spelling, ATTRIBUTE_##attribute, effects, traits},
@@ -13,6 +15,13 @@ const OpInfo *op_info(Opcode opcode) {
 const char *role_name(Role role) {
     static const char *const NAMES[] = {"scalar", "const", "in", "out", "inout", "scratch"};
     return NAMES[role];
+}
+
+bool ir_is_identifier(const char *name) {
+    for (const char *at = name; at && *at; at++)
+        if (!isalnum((unsigned char)*at) && *at != '_')
+            return false;
+    return name && *name && !isdigit((unsigned char)*name);
 }
 
 int ir_effects(const Op *op) {

@@ -257,6 +257,8 @@ typedef struct Module {
 // NOLINTEND(bugprone-macro-parentheses)
 
 const char *role_name(Role role);
+// Whether a name, which may be NULL, can stand as it is in C symbols, headers and extents.
+bool ir_is_identifier(const char *name);
 
 static inline bool role_is_written(Role role) {
     return role == ROLE_OUT || role == ROLE_INOUT || role == ROLE_SCRATCH;
@@ -272,6 +274,11 @@ static inline Value *ir_operand(const Op *op, int index) {
 
 static inline Value *ir_result(const Op *op) {
     return op->results.items[0];
+}
+
+// The region in which a value is defined, by an op or as an argument.
+static inline Region *ir_home(const Value *value) {
+    return value->op ? value->op->parent : value->region;
 }
 
 // The op that defines `value`, if it has this opcode.

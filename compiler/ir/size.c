@@ -117,3 +117,18 @@ bool size_evaluate(const Size *size, int count, const char *const *dims, const i
             *result = values[i];
     return *result >= 0;
 }
+
+Elementwise size_operation(SizeKind kind) {
+    static const Elementwise OPERATIONS[] = {
+        [SIZE_ADD] = ELEMENTWISE_ADD,     [SIZE_SUB] = ELEMENTWISE_SUB,    [SIZE_MUL] = ELEMENTWISE_MUL,
+        [SIZE_DIV] = ELEMENTWISE_DIV,     [SIZE_MOD] = ELEMENTWISE_MOD,    [SIZE_CDIV] = ELEMENTWISE_CDIV,
+        [SIZE_MINIMUM] = ELEMENTWISE_MIN, [SIZE_MAXIMUM] = ELEMENTWISE_MAX};
+    return OPERATIONS[kind];
+}
+
+bool size_kind_of(Elementwise operation, SizeKind *kind) {
+    for (*kind = SIZE_ADD; *kind <= SIZE_MAXIMUM; ++*kind)
+        if (size_operation(*kind) == operation)
+            return true;
+    return false;
+}

@@ -3,6 +3,7 @@
 #ifndef IR_SIZE_H
 #define IR_SIZE_H
 
+#include "numeric/elementwise.h"
 #include "support/text.h"
 
 #include <stdbool.h>
@@ -39,6 +40,10 @@ void size_print(Text *out, const Size *size);
 const char *size_text(Arena *arena, const Size *size);
 // "+", "cdiv".
 const char *size_operator(SizeKind kind);
+// The op that computes a kind of size with two operands.
+Elementwise size_operation(SizeKind kind);
+// The reverse. False if no size has this op.
+bool size_kind_of(Elementwise operation, SizeKind *kind);
 // The value for these dims. False if it overflows, or uses a dim that is negative, which stands for unknown.
 bool size_evaluate(const Size *size, int count, const char *const *dims, const int64_t *values,
                    int64_t *result);

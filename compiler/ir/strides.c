@@ -109,19 +109,19 @@ Strides *strides_of_view(Arena *arena, const Strides *source, const Subscript *i
 }
 
 // One shape's axes, as they are used up from the last. Axes of 1 are passed over.
-typedef struct Walk {
+typedef struct StrideWalk {
     const Type *type;
     int first, next;
-} Walk;
+} StrideWalk;
 
-static bool has_next(Walk *walk) {
+static bool has_next(StrideWalk *walk) {
     while (walk->next >= walk->first && walk->type->shape[walk->next] == 1)
         walk->next--;
     return walk->next >= walk->first;
 }
 
 // A side whose product does not hold the other's needs another axis.
-static void regroup_run(Arena *arena, Regrouping *regrouping, Walk *from, Walk *to) {
+static void regroup_run(Arena *arena, Regrouping *regrouping, StrideWalk *from, StrideWalk *to) {
     int innermost = from->next, outermost = innermost;
     regrouping->innermost[to->next] = innermost;
     Monomial have = extent_of(arena, from->type, from->next--), need = extent_of(arena, to->type, to->next--);
@@ -152,7 +152,7 @@ Regrouping strides_regroup(Arena *arena, const Type *from, const Type *to) {
            monomial_equal(extent_of(arena, from, equal), extent_of(arena, to, equal));
          equal++)
         regrouping.innermost[equal] = equal;
-    Walk source = {from, equal, from->rank - 1}, result = {to, equal, to->rank - 1};
+    StrideWalk source = {from, equal, from->rank - 1}, result = {to, equal, to->rank - 1};
     while (has_next(&source) && has_next(&result))
         regroup_run(arena, &regrouping, &source, &result);
     return regrouping;

@@ -76,18 +76,29 @@ int64_t type_fixed_count(const Type *type) {
     return type_count(&fixed);
 }
 
-static Type squeezed(const Type *type) {
-    Type rest = {.rank = 0};
+Type type_without_axes(const Type *type, unsigned axes) {
+    Type rest = {.dtype = type->dtype};
     for (int axis = 0; axis < type->rank; axis++)
-        if (type->shape[axis] != 1) {
+        if (!(axes >> axis & 1)) {
             rest.sizes[rest.rank] = type->sizes[axis];
             rest.shape[rest.rank++] = type->shape[axis];
         }
     return rest;
 }
 
+unsigned type_long_axes(const Type *type) {
+    unsigned axes = 0;
+    for (int axis = 0; axis < type->rank; axis++)
+        axes |= (unsigned)(type->shape[axis] != 1) << axis;
+    return axes;
+}
+
+Type type_squeezed(const Type *type) {
+    return type_without_axes(type, ~type_long_axes(type));
+}
+
 bool type_differs_in_unit_axes(const Type *a, const Type *b) {
-    Type left = squeezed(a), right = squeezed(b);
+    Type left = type_squeezed(a), right = type_squeezed(b);
     return type_same_shape(&left, &right);
 }
 

@@ -61,6 +61,11 @@ bool type_is_static(const Type *type);
 int64_t type_count(const Type *type);
 // The same, but a run-time extent counts as 1.
 int64_t type_fixed_count(const Type *type);
+// A bit for each axis whose extent is not 1.
+unsigned type_long_axes(const Type *type);
+// A value's type that lacks the axes with a bit in `axes`; or those of extent 1.
+Type type_without_axes(const Type *type, unsigned axes);
+Type type_squeezed(const Type *type);
 // Whether the two have the same extents, once those of 1 are left out.
 bool type_differs_in_unit_axes(const Type *a, const Type *b);
 bool type_same_shape(const Type *a, const Type *b);

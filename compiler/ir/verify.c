@@ -5,8 +5,6 @@
 #include "ir/devices.h"
 #include "ir/verifier.h"
 
-#include <ctype.h>
-
 // Where an op stands.
 typedef enum Zone {
     ZONE_HOST,      // in a program, outside its grids
@@ -395,14 +393,6 @@ static void verify_region(Verifier *verifier, const Region *region, Zone zone) {
         forget(verifier, &op->results);
 }
 
-// Names end up in C symbols, headers and extents.
-static bool is_identifier(const char *name) {
-    for (const char *at = name; at && *at; at++)
-        if (!isalnum((unsigned char)*at) && *at != '_')
-            return false;
-    return name && *name && !isdigit((unsigned char)*name);
-}
-
 static void verify_operand(Verifier *verifier, const Operand *operand, const Value *value) {
     const Type *type = value->type;
     const Global *global = operand->global;
@@ -429,10 +419,10 @@ static bool verify_func(Verifier *verifier) {
     const Func *func = verifier->func;
     if (setjmp(verifier->failed))
         return false;
-    REQUIRE(verifier, is_identifier(func->name), "have an identifier for a name");
+    REQUIRE(verifier, ir_is_identifier(func->name), "have an identifier for a name");
     for (int i = 0; i < func->dims.count; i++) {
         REQUIRE(verifier,
-                is_identifier(func->dims.items[i]) && !map_get(&verifier->dims, func->dims.items[i]),
+                ir_is_identifier(func->dims.items[i]) && !map_get(&verifier->dims, func->dims.items[i]),
                 "have distinct identifiers for dims");
         map_put(verifier->tables, &verifier->dims, func->dims.items[i], func);
     }

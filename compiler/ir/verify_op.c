@@ -219,16 +219,6 @@ static void verify_concat(Verifier *verifier, const Op *op) {
     require_result(verifier, op, joined.dtype, &joined);
 }
 
-static Type without_axes(const Type *type, unsigned axes) {
-    Type rest = {.rank = 0};
-    for (int axis = 0; axis < type->rank; axis++)
-        if (!(axes >> axis & 1)) {
-            rest.sizes[rest.rank] = type->sizes[axis];
-            rest.shape[rest.rank++] = type->shape[axis];
-        }
-    return rest;
-}
-
 static void verify_reduce(Verifier *verifier, const Op *op) {
     require_form(verifier, op, 1, 1, 0, 1);
     const Type *from = operand_type(op, 0);
@@ -244,7 +234,7 @@ static void verify_reduce(Verifier *verifier, const Op *op) {
                  : adds     ? !is_bool
                             : combine == ELEMENTWISE_MIN || combine == ELEMENTWISE_MAX),
             "combine by add, mul, min or max, or bool by and or or, and never f16 or bf16");
-    Type rest = without_axes(from, axes);
+    Type rest = type_without_axes(from, axes);
     require_result(verifier, op, from->dtype, &rest);
 }
 
@@ -260,12 +250,8 @@ static void verify_along_axis(Verifier *verifier, const Op *op) {
     REQUIRE(verifier, opcode == OP_ROLL ? !dtype_is_packed(from->dtype) : !dtype_is_narrow(from->dtype),
             "not take this narrow type");
     bool drops_axis = op_has(op, TRAIT_REDUCES);
-    Type shape = without_axes(from, (unsigned)drops_axis << op->as.axis);
+    Type shape = type_without_axes(from, (unsigned)drops_axis << op->as.axis);
     require_result(verifier, op, drops_axis || opcode == OP_ARGSORT ? DTYPE_I32 : from->dtype, &shape);
-}
-
-static Dtype accumulator(Dtype dtype) {
-    return dtype_size(dtype) >= 4 ? dtype : dtype_is_float(dtype) ? DTYPE_F32 : DTYPE_I32;
 }
 
 static void verify_dot(Verifier *verifier, const Op *op) {
@@ -284,7 +270,7 @@ static void verify_dot(Verifier *verifier, const Op *op) {
             "take numbers of one type, integers under 32 bits, or floats under 16");
     Type product = *a;
     product.shape[rank - 1] = b->shape[rank - 1];
-    require_result(verifier, op, accumulator(a->dtype), &product);
+    require_result(verifier, op, dtype_widened(a->dtype), &product);
 }
 
 // -1 if a brace is neither doubled nor part of a hole.

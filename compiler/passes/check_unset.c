@@ -102,8 +102,10 @@ static const Op *opening_read(UnsetChecker *checker, const RefAccess *access) {
         return NULL;
     if (op->opcode == OP_GRID && ir_binding_of(access_block(access))->role != ROLE_OUT && runs(checker, op))
         inner = first_read(checker, access_block(access));
-    if (op->opcode == OP_CALL && map_get(&checker->first_reads, access_parameter(access)))
-        inner = *(const FirstRead *)map_get(&checker->first_reads, access_parameter(access));
+    if (op->opcode == OP_CALL &&
+        map_get(&checker->first_reads, ir_call_parameter(access->op, access->operand)))
+        inner = *(const FirstRead *)map_get(&checker->first_reads,
+                                            ir_call_parameter(access->op, access->operand));
     if (!ir_is_direct_access(op) || ir_mask(op))
         return inner.always ? inner.read : NULL;
     return op->opcode == OP_SCATTER_ADD || (!access->writes && feeds_a_store(checker, op)) ? op : NULL;
@@ -153,7 +155,7 @@ static FirstRead first_read(UnsetChecker *checker, const Value *ref) {
     if (!read)
         return (FirstRead){0};
     const Op *via = accesses.items[at].op, *loop = outermost_loop(ref, via);
-    const Region *home = ref->op ? ref->op->parent : ref->region, *after = via->parent;
+    const Region *home = ir_home(ref), *after = via->parent;
     while (after != home && after->parent->opcode != OP_IF && runs(checker, after->parent))
         after = after->parent->parent;
     // A later write that does not have to follow the read may come before it, in an earlier pass of the loop.

@@ -2,10 +2,11 @@
 // their index maps repeat its last step, so that no block moves.
 #include "passes/chunks.h"
 
+#include "ir/build_grid.h"
 #include "ir/fault.h"
 #include "support/integer.h"
 
-typedef struct Cutter {
+typedef struct GridCutter {
     Arena *arena;
     Op *grid;
     unsigned axes;
@@ -16,10 +17,10 @@ typedef struct Cutter {
     int count, chunk_axis;
     int sources[LIMIT_RANK]; // the old number of each axis; -1 for the two new ones
     const char *names[2];    // of those two
-} Cutter;
+} GridCutter;
 
 // Gives each old index of `region` its value from the new ones. Returns whether the step is a real one.
-static Value *recover_indices(const Cutter *cutter, Builder *builder, Value **indices) {
+static Value *recover_indices(const GridCutter *cutter, Builder *builder, Value **indices) {
     Value *const *arguments = builder->region->arguments.items;
     Value *first = ir_build_binary(builder, ELEMENTWISE_MUL, arguments[cutter->chunk_axis], cutter->each);
     Value *offset = arguments[cutter->chunk_axis + 1], *is_real = NULL, *one = ir_build_index(builder, 1);
@@ -66,7 +67,7 @@ static void guard_rest(Builder *builder, Value *condition) {
     ir_build_yield(&otherwise, 0, NULL);
 }
 
-static void reindex(const Cutter *cutter, Region *region) {
+static void reindex(const GridCutter *cutter, Region *region) {
     Values old = region->arguments;
     region->arguments = (Values){0};
     for (int axis = 0; axis < cutter->count; axis++)
@@ -91,7 +92,7 @@ static void reindex(const Cutter *cutter, Region *region) {
 }
 
 // Returns the number of chunks that have a step.
-static Value *count_steps(Cutter *cutter, const Size *chunks) {
+static Value *count_steps(GridCutter *cutter, const Size *chunks) {
     Builder builder = ir_builder_before(cutter->arena, cutter->grid);
     int64_t known = chunks->kind == SIZE_CONSTANT ? 1 : 0;
     for (int axis = 0; axis < cutter->old.axis_count; axis++) {
@@ -112,7 +113,7 @@ static Value *count_steps(Cutter *cutter, const Size *chunks) {
     return ir_build_binary(&builder, ELEMENTWISE_CDIV, cutter->total, cutter->each);
 }
 
-static void name_axes(Cutter *cutter, Context *context) {
+static void name_axes(GridCutter *cutter, Context *context) {
     Text names = {.arena = cutter->arena};
     for (int axis = 0; axis < cutter->old.parallel_count; axis++) {
         const char *name = ir_grid_body(cutter->grid)->arguments.items[axis]->name;
@@ -124,7 +125,7 @@ static void name_axes(Cutter *cutter, Context *context) {
 }
 
 int chunks_cut(Context *context, Op *grid, unsigned axes, const Size *chunks) {
-    Cutter cutter = {.arena = context->arena, .grid = grid, .axes = axes, .old = *grid->as.grid};
+    GridCutter cutter = {.arena = context->arena, .grid = grid, .axes = axes, .old = *grid->as.grid};
     Value *used = count_steps(&cutter, chunks);
     name_axes(&cutter, context);
     for (int axis = 0; axis < cutter.old.axis_count; axis++) {
@@ -155,15 +156,8 @@ int chunks_cut(Context *context, Op *grid, unsigned axes, const Size *chunks) {
 void chunks_select(Arena *arena, Op *grid, int number, int chunk_axis) {
     Binding *binding = &grid->as.grid->bindings.items[number];
     int rank = ir_grid_source(grid, number)->type->rank;
-    if (!binding->index_map) {
-        Builder builder = steps_begin_index_map(arena, grid, binding);
-        Value *zeros[LIMIT_RANK];
-        for (int axis = 0; axis < rank; axis++) {
-            zeros[axis] = ir_build_index(&builder, 0);
-            binding->block[axis] = (BlockAxis){.kind = BLOCK_WHOLE, .size = 1};
-        }
-        ir_build_yield(&builder, rank, zeros);
-    }
+    if (!binding->index_map)
+        ir_add_whole_index_map(arena, grid, binding, rank);
     memmove(binding->block + 1, binding->block, sizeof(BlockAxis) * (size_t)rank);
     binding->block[0] = (BlockAxis){.kind = BLOCK_BATCH, .size = 1};
     Op *yield = binding->index_map->last;

@@ -11,10 +11,10 @@
 
 enum { MOST_PARTS = 4 }; // that are split or joined at once, as vector shuffles do well
 
-typedef struct Expander {
+typedef struct BitcastExpander {
     Arena *arena;
     Map strided, replaced;
-} Expander;
+} BitcastExpander;
 
 static Dtype unsigned_of(int bits) {
     return bits == 4    ? DTYPE_U4
@@ -25,9 +25,7 @@ static Dtype unsigned_of(int bits) {
 }
 
 static Value *shift(Builder *builder, Elementwise direction, Value *bits, int count) {
-    return count ? ir_build_binary(builder, direction, bits,
-                                   ir_build_splat(builder, bits->type, (Scalar){.i = count}))
-                 : bits;
+    return count ? ir_build_binary_with(builder, direction, bits, count) : bits;
 }
 
 static Value *join(Builder *builder, Value *parts, Dtype to, int axis) {
@@ -84,7 +82,7 @@ static Value *by_shifts(Builder *builder, Value *tile, Dtype to, int axis) {
 }
 
 // The operand's memory read as the wider of `to` and bytes; NULL if it cannot be.
-static Value *by_view(const Expander *expander, const Op *op, Dtype to) {
+static Value *by_view(const BitcastExpander *expander, const Op *op, Dtype to) {
     Op *load = ir_defined_by(ir_operand(op, 0), OP_LOAD);
     const Type *type = ir_operand(op, 0)->type;
     if (!load || ir_mask(load) || op->as.axis != type->rank - 1 || dtype_is_packed(type->dtype))
@@ -102,7 +100,7 @@ static Value *by_view(const Expander *expander, const Op *op, Dtype to) {
 }
 
 static void expand(Op *op, void *data) {
-    Expander *expander = data;
+    BitcastExpander *expander = data;
     Builder builder = ir_builder_before(expander->arena, op);
     for (int i = 0; op->opcode == OP_DOT && i < 2; i++) {
         Dtype dtype = ir_operand(op, i)->type->dtype;
@@ -124,7 +122,7 @@ static void expand(Op *op, void *data) {
 void pass_expand_bitcasts(Module *module, const PassOptions *options) {
     (void)options;
     Arena *arena = module->context->arena;
-    Expander expander = {.arena = arena, .strided = layout_strided_operands(arena, module)};
+    BitcastExpander expander = {.arena = arena, .strided = layout_strided_operands(arena, module)};
     module->is_lowered = true;
     for (int i = 0; i < module->funcs.count; i++) {
         ir_walk(module->funcs.items[i]->body, expand, &expander);

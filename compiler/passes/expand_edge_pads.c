@@ -74,13 +74,6 @@ static Value *load_padded(Builder *builder, const Op *grid, int index) {
     return tile;
 }
 
-static bool crosses_an_edge(const Op *grid, int index) {
-    for (int axis = 0; axis < ir_grid_source(grid, index)->type->rank; axis++)
-        if (block_may_cross(grid, index, axis))
-            return true;
-    return false;
-}
-
 static void expand_binding(Arena *arena, Op *grid, int index) {
     Region *body = ir_grid_body(grid);
     Value *block = ir_grid_block(grid, index), *padded = block;
@@ -96,7 +89,7 @@ static void expand_binding(Arena *arena, Op *grid, int index) {
 }
 
 void expand_edge_pad(Arena *arena, Op *grid, int binding) {
-    if (grid->as.grid->bindings.items[binding].pads_with_edge && crosses_an_edge(grid, binding))
+    if (grid->as.grid->bindings.items[binding].pads_with_edge && block_may_cross_at_all(grid, binding))
         expand_binding(arena, grid, binding);
     grid->as.grid->bindings.items[binding].pads_with_edge = false;
 }

@@ -10,7 +10,9 @@
 // Otherwise the steps run in order, unless the addresses are computed from data: those are the user's
 // promise.
 #include "analysis/sharing.h"
+#include "ir/build_grid.h"
 #include "ir/fault.h"
+#include "passes/launcher.h"
 #include "passes/steps.h"
 
 enum {
@@ -67,7 +69,7 @@ static Value *mapped(const Map *values, Value *value) {
 static Value *bind_owner(const BlockTest *test, Op *grid, Value *owners, Role role, Map *values) {
     const Region *map = binding_in(test)->index_map;
     Binding binding = {.role = role, .span = binding_in(test)->span, .pad.i = NO_OWNER};
-    Builder builder = steps_begin_index_map(test->arena, grid, &binding);
+    Builder builder = ir_add_index_map(test->arena, grid, &binding);
     for (int axis = 0; axis < map->arguments.count; axis++)
         map_put(test->arena, values, map->arguments.items[axis], binding.index_map->arguments.items[axis]);
     IR_FOR_EACH_OP (op, map)
@@ -80,15 +82,14 @@ static Value *bind_owner(const BlockTest *test, Op *grid, Value *owners, Role ro
         if (role == ROLE_OUT && along.kind != BLOCK_WHOLE)
             check_inside(test, &builder, axis, ir_operand(builder.before, axis), owners->type);
     }
-    return steps_bind_blocks(test->arena, grid, owners, binding);
+    return ir_bind_blocks(test->arena, grid, owners, binding);
 }
 
 static void check_owner(const BlockTest *test, Builder *builder, Value *owner, Value *step) {
     Value *found = ir_build_load(builder, owner),
           *is_own = ir_build_binary(builder, ELEMENTWISE_EQ, found, step);
     if (found->type->rank) {
-        Value *is_pad = ir_build_binary(builder, ELEMENTWISE_EQ, found,
-                                        ir_build_splat(builder, found->type, (Scalar){.i = NO_OWNER}));
+        Value *is_pad = ir_build_binary_with(builder, ELEMENTWISE_EQ, found, NO_OWNER);
         is_own = ir_build_reduce(builder, ELEMENTWISE_AND,
                                  ir_build_binary(builder, ELEMENTWISE_OR, is_own, is_pad),
                                  (1U << found->type->rank) - 1);
@@ -111,14 +112,14 @@ static Op *build_walk(const BlockTest *test, Builder *builder, Value *owners, Ro
             !ir_use_count(&users, binding_in(test)->index_map->arguments.items[axis]))
             sizes[axis] = ir_build_binary(builder, ELEMENTWISE_MIN, sizes[axis], ir_build_index(builder, 1));
     }
-    Op *grid = steps_build_grid(builder);
+    Op *grid = ir_build_grid(builder);
     Builder body = {test->arena, ir_grid_body(grid), NULL, binding_in(test)->span};
     Value *step = NULL;
     for (int axis = 0; axis < original->axis_count; axis++) {
         bool is_parallel = axis < original->parallel_count;
-        Value *index = steps_add_axis(test->arena, grid, sizes[axis],
-                                      ir_grid_body(test->grid)->arguments.items[axis]->name,
-                                      is_parallel && (role == ROLE_IN || test->stamps_in_parallel));
+        Value *index = ir_add_grid_axis(test->arena, grid, sizes[axis],
+                                        ir_grid_body(test->grid)->arguments.items[axis]->name,
+                                        is_parallel && (role == ROLE_IN || test->stamps_in_parallel));
         if (is_parallel)
             step = step ? ir_build_binary(&body, ELEMENTWISE_ADD,
                                           ir_build_binary(&body, ELEMENTWISE_MUL, step, sizes[axis]), index)

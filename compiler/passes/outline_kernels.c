@@ -28,7 +28,7 @@ typedef struct Outliner {
 } Outliner;
 
 static bool is_outside(const Outliner *outliner, const Value *value) {
-    return !map_get(&outliner->inside, value->op ? value->op->parent : value->region);
+    return !map_get(&outliner->inside, ir_home(value));
 }
 
 static bool is_recomputed(const Value *value, int *budget) {

@@ -12,12 +12,12 @@
 
 enum { PARITY_DEPTH = 8 }; // how far an index's definition is followed
 
-typedef struct Packer {
+typedef struct NibblePacker {
     Context *context;
     Arena *arena;
     Map replaced;
     Values refs; // all that are packed
-} Packer;
+} NibblePacker;
 
 static bool is_packed(const Value *ref) {
     return ref->type->is_ref && dtype_is_packed(ref->type->dtype) &&
@@ -58,11 +58,6 @@ static Value *bytes_of(Builder *builder, Value *ref) {
     return ir_build_reinterpret(builder, ref, as_bytes(builder->arena, ref->type));
 }
 
-static Value *with(Builder *builder, Elementwise operation, Value *left, int64_t right) {
-    return ir_build_binary(builder, operation, left,
-                           ir_build_splat(builder, left->type, (Scalar){.i = right}));
-}
-
 static bool is_indexed(const Op *op) {
     return op_info(op->opcode)->attribute == ATTRIBUTE_INDEXED;
 }
@@ -72,7 +67,7 @@ static Value **stored(const Op *op) {
     return &op->operands.items[1 + (is_indexed(op) ? op->as.indexed.count : 0)];
 }
 
-static void access_bytes(Packer *packer, Builder *builder, Op *op) {
+static void access_bytes(NibblePacker *packer, Builder *builder, Op *op) {
     op->operands.items[0] = bytes_of(builder, ir_operand(op, 0));
     if (!op->results.count) {
         *stored(op) = ir_build_bitcast(builder, *stored(op), DTYPE_U8, (*stored(op))->type->rank - 1);
@@ -126,7 +121,7 @@ static void leave_view(Builder *builder, const Op *view, Nibbles *nibbles) {
             ir_build_broadcast(builder, ir_operand(view, 1 + from), inner.shape->rank, inner.shape->shape);
         nibbles->coordinates[from++] =
             position ? ir_build_binary(builder, ELEMENTWISE_ADD, start,
-                                       with(builder, ELEMENTWISE_MUL, position, item.step))
+                                       ir_build_binary_with(builder, ELEMENTWISE_MUL, position, item.step))
                      : start;
     }
 }
@@ -138,9 +133,10 @@ static Nibbles locate(Builder *builder, const Op *op) {
     for (; !covers_bytes(ref); ref = ir_operand(ref->op, 0))
         leave_view(builder, ref->op, &nibbles);
     Value **last = &nibbles.coordinates[ref->type->rank - 1];
-    nibbles.shift = with(builder, ELEMENTWISE_SHL,
-                         ir_build_cast(builder, with(builder, ELEMENTWISE_AND, *last, 1), DTYPE_U8), 2);
-    *last = with(builder, ELEMENTWISE_SHR, *last, 1);
+    nibbles.shift = ir_build_binary_with(
+        builder, ELEMENTWISE_SHL,
+        ir_build_cast(builder, ir_build_binary_with(builder, ELEMENTWISE_AND, *last, 1), DTYPE_U8), 2);
+    *last = ir_build_binary_with(builder, ELEMENTWISE_SHR, *last, 1);
     nibbles.bytes = bytes_of(builder, ref);
     return nibbles;
 }
@@ -173,7 +169,7 @@ static Value *fetch(Builder *builder, const Nibbles *nibbles, Value *mask) {
     return ir_result(build_access(builder, nibbles, false, mask ? 2 : 0, rest));
 }
 
-static void load_nibbles(Packer *packer, Builder *builder, Op *op) {
+static void load_nibbles(NibblePacker *packer, Builder *builder, Op *op) {
     Nibbles nibbles = locate(builder, op);
     Value *low =
         ir_build_binary(builder, ELEMENTWISE_SHR, fetch(builder, &nibbles, ir_mask(op)), nibbles.shift);
@@ -188,7 +184,7 @@ static Value *code_of(Builder *builder, Value *value) {
     return ir_build_cast(builder, ir_build_bitcast(builder, value, DTYPE_U4, 0), DTYPE_U8);
 }
 
-static void store_nibbles(Packer *packer, Builder *builder, Op *op) {
+static void store_nibbles(NibblePacker *packer, Builder *builder, Op *op) {
     if (!serialize_sharers(ir_operand(op, 0)))
         diag_help(diag_error(&packer->context->diagnostics, op->span, "parallel",
                              "the cores share '%s', and this may write half of a byte of it",
@@ -197,18 +193,19 @@ static void store_nibbles(Packer *packer, Builder *builder, Op *op) {
     Nibbles nibbles = locate(builder, op);
     Value *codes = code_of(builder, *stored(op));
     for (int shift = 0; shift <= 4; shift += 4) {
-        Value *mask = with(builder, ELEMENTWISE_EQ, nibbles.shift, shift);
+        Value *mask = ir_build_binary_with(builder, ELEMENTWISE_EQ, nibbles.shift, shift);
         mask = ir_mask(op) ? ir_build_binary(builder, ELEMENTWISE_AND, mask, ir_mask(op)) : mask;
-        Value *kept = with(builder, ELEMENTWISE_AND, fetch(builder, &nibbles, mask), 0xF0 >> shift);
-        Value *merged =
-            ir_build_binary(builder, ELEMENTWISE_OR, kept, with(builder, ELEMENTWISE_SHL, codes, shift));
+        Value *kept =
+            ir_build_binary_with(builder, ELEMENTWISE_AND, fetch(builder, &nibbles, mask), 0xF0 >> shift);
+        Value *merged = ir_build_binary(builder, ELEMENTWISE_OR, kept,
+                                        ir_build_binary_with(builder, ELEMENTWISE_SHL, codes, shift));
         build_access(builder, &nibbles, true, 2, (Value *[]){merged, mask});
     }
     ir_remove(op);
 }
 
 static void rewrite_access(Op *op, void *data) {
-    Packer *packer = data;
+    NibblePacker *packer = data;
     for (int i = 0; op->opcode == OP_GRID && i < op->as.grid->bindings.count; i++)
         if (is_packed(ir_grid_block(op, i)))
             expand_edge_pad(packer->arena, op, i);
@@ -227,7 +224,7 @@ static void rewrite_access(Op *op, void *data) {
 
 // ---- What is left covers whole bytes, and only changes its type.
 
-static void note_refs(Packer *packer, const Values *values) {
+static void note_refs(NibblePacker *packer, const Values *values) {
     for (int i = 0; i < values->count; i++)
         if (is_packed(values->items[i]))
             VEC_PUSH(packer->arena, &packer->refs, values->items[i]);
@@ -242,7 +239,7 @@ static void halve_block(Op *grid, int index) {
 }
 
 static void halve_positions(Op *op, void *data) {
-    Packer *packer = data;
+    NibblePacker *packer = data;
     Builder builder = ir_builder_before(packer->arena, op);
     note_refs(packer, &op->results);
     for (int i = 0; op->opcode == OP_GRID && i < op->as.grid->bindings.count; i++)
@@ -254,16 +251,16 @@ static void halve_positions(Op *op, void *data) {
         Value **last = &op->operands.items[op->operands.count - 1];
         Scalar start;
         if (op->opcode == OP_FILL)
-            *last = with(&builder, ELEMENTWISE_MUL, code_of(&builder, *last), 0x11);
+            *last = ir_build_binary_with(&builder, ELEMENTWISE_MUL, code_of(&builder, *last), 0x11);
         else
             *last = ir_constant(*last, &start) ? ir_build_index(&builder, start.i / 2)
-                                               : with(&builder, ELEMENTWISE_SHR, *last, 1);
+                                               : ir_build_binary_with(&builder, ELEMENTWISE_SHR, *last, 1);
     }
 }
 
 // A bitcast from bytes to nibbles is now none at all, and one from a wider type gives bytes.
 static void mend_reinterpret(Op *op, void *data) {
-    Packer *packer = data;
+    NibblePacker *packer = data;
     if (op->opcode != OP_REINTERPRET)
         return;
     const Type *from = ir_operand(op, 0)->type, *to = ir_result(op)->type;
@@ -285,7 +282,7 @@ static void find_packed_ref(Op *op, void *found) {
 }
 
 static void pack_function(Context *context, Func *func) {
-    Packer packer = {.context = context, .arena = context->arena};
+    NibblePacker packer = {.context = context, .arena = context->arena};
     bool has_any = has_packed_ref(&func->body->arguments);
     ir_walk(func->body, find_packed_ref, &has_any);
     if (!has_any)

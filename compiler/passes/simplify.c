@@ -171,11 +171,7 @@ static void copy_new_axes(Composition *merged) {
 }
 
 static Value *index_arithmetic(Builder *builder, Elementwise operation, Value *left, Value *right) {
-    Value *built = ir_build_binary(builder, operation, left, right);
-    Value *simpler = simplify(builder->arena, built->op);
-    if (simpler != built)
-        ir_remove(built->op);
-    return simpler;
+    return simplify_built(builder->arena, ir_build_binary(builder, operation, left, right));
 }
 
 // Applies the outer op's next item to an axis that the inner one's `item` gave.
@@ -258,4 +254,11 @@ Value *simplify(Arena *arena, Op *op) {
     else if (op_has(op, TRAIT_MOVES))
         value = simplify_movement(&builder, op);
     return value ? value : ir_result(op);
+}
+
+Value *simplify_built(Arena *arena, Value *built) {
+    Value *simpler = simplify(arena, built->op);
+    if (simpler != built)
+        ir_remove(built->op);
+    return simpler;
 }

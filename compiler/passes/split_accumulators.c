@@ -14,7 +14,9 @@
 #include "analysis/fusion.h"
 #include "analysis/sharing.h"
 #include "analysis/symbolic.h"
+#include "ir/build_grid.h"
 #include "passes/chunks.h"
+#include "passes/launcher.h"
 #include "support/integer.h"
 
 #include <math.h>
@@ -222,25 +224,25 @@ static Func *build_combiner(const Splitter *splitter, const Accumulator *accumul
     memcpy(from.block + 1, to.block, sizeof(BlockAxis) * (size_t)array->rank);
 
     Builder builder = {arena, kernel->body, NULL, span};
-    Op *grid = steps_build_grid(&builder);
+    Op *grid = ir_build_grid(&builder);
     ir_build_yield(&builder, 0, NULL);
     builder.before = grid;
     for (int i = 0; i <= array->rank; i++) {
         int axis = i < array->rank ? i + 1 : 0;
         Value *extent = ir_build_size(&builder, type_extent(arena, partials->type, axis));
-        steps_add_axis(arena, grid,
-                       ir_build_binary(&builder, ELEMENTWISE_CDIV, extent,
-                                       ir_build_index(&builder, from.block[axis].size)),
-                       NULL, axis > 0);
+        ir_add_grid_axis(arena, grid,
+                         ir_build_binary(&builder, ELEMENTWISE_CDIV, extent,
+                                         ir_build_index(&builder, from.block[axis].size)),
+                         NULL, axis > 0);
     }
-    Builder map = steps_begin_index_map(arena, grid, &from);
+    Builder map = ir_add_index_map(arena, grid, &from);
     Value *indices[LIMIT_RANK] = {from.index_map->arguments.items[array->rank]};
     memcpy(indices + 1, from.index_map->arguments.items, sizeof(Value *) * (size_t)array->rank);
     ir_build_yield(&map, array->rank + 1, indices);
-    map = steps_begin_index_map(arena, grid, &to);
+    map = ir_add_index_map(arena, grid, &to);
     ir_build_yield(&map, array->rank, to.index_map->arguments.items);
-    partials = steps_bind_blocks(arena, grid, partials, from);
-    total = steps_bind_blocks(arena, grid, total, to);
+    partials = ir_bind_blocks(arena, grid, partials, from);
+    total = ir_bind_blocks(arena, grid, total, to);
     Builder body = ir_builder_inside(arena, grid, 0);
     build_combining_body(&body, combine, partials, total);
     return kernel;

@@ -12,18 +12,18 @@
 
 enum { MOST_TERMS = 2 * DTYPE_MAX_RANK, MOST_STEPS = 1 << 26 };
 
-typedef struct Term {
+typedef struct EquationTerm {
     int64_t pitch, most;
-} Term;
+} EquationTerm;
 
 // Its pitches are positive, distinct and descending.
 typedef struct Equation {
     int count;
-    Term terms[MOST_TERMS];
+    EquationTerm terms[MOST_TERMS];
     int64_t steps;
 } Equation;
 
-static void add_term(Equation *equation, Term term) {
+static void add_term(Equation *equation, EquationTerm term) {
     int at = 0;
     while (at < equation->count && equation->terms[at].pitch > term.pitch)
         at++;
@@ -66,7 +66,7 @@ static Overlap solve(Equation *equation, int first, int64_t target) {
         return OVERLAP_NONE;
     if (first == equation->count)
         return OVERLAP_FOUND;
-    Term term = equation->terms[first];
+    EquationTerm term = equation->terms[first];
     int64_t rest = reach_from(equation, first + 1), x = target / term.pitch;
     Overlap found = OVERLAP_NONE;
     for (x = x < term.most ? x : term.most; x >= 0 && target - x * term.pitch <= rest && !found; x--)
@@ -77,9 +77,9 @@ static Overlap solve(Equation *equation, int first, int64_t target) {
 
 static void add_array(Equation *equation, const TileArray *array) {
     if (!array->rank)
-        add_term(equation, (Term){1, (int64_t)array->bytes - 1});
+        add_term(equation, (EquationTerm){1, (int64_t)array->bytes - 1});
     for (int axis = 0; axis < array->rank; axis++)
-        add_term(equation, (Term){llabs(array->axes[axis].pitch), array->axes[axis].count - 1});
+        add_term(equation, (EquationTerm){llabs(array->axes[axis].pitch), array->axes[axis].count - 1});
 }
 
 // A byte of `a` is counted up from its lowest, and one of `b` down from its highest.
@@ -104,10 +104,10 @@ Overlap overlap_within(const TileArray *array) {
             continue;
         Equation equation = {0};
         int64_t target = -llabs(axis.pitch);
-        add_term(&equation, (Term){llabs(axis.pitch), axis.count - 2});
+        add_term(&equation, (EquationTerm){llabs(axis.pitch), axis.count - 2});
         for (const TileArrayAxis *later = &array->axes[first + 1]; later < array->axes + array->rank;
              later++) {
-            add_term(&equation, (Term){llabs(later->pitch), 2 * (later->count - 1)});
+            add_term(&equation, (EquationTerm){llabs(later->pitch), 2 * (later->count - 1)});
             target += llabs(later->pitch) * (later->count - 1);
         }
         found = solve(&equation, 0, target);

@@ -28,17 +28,13 @@ static int count_results(const IoSignature *signature) {
     return count;
 }
 
-static bool ends_with(const char *text, const char *end) {
-    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
-
 static bool parse_request(const IoSignature *signature, const char *output, Request *request,
                           IoError *error) {
     size_t length = strspn(output, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
     bool named = length > 0 && output[length] == '=';
     *request = (Request){named ? output + length + 1 : output, EVERY_RESULT};
     error->is_limit = false;
-    if (!named && !ends_with(output, ".npy"))
+    if (!named && !io_has_extension(output, ".npy"))
         return true;
     if (!named && count_results(signature) != 1)
         return io_fail(error, "'%s' has %d results and an .npy file holds one; use -o FILE.npz or -o NAME=%s",
@@ -72,7 +68,7 @@ bool io_check_outputs(const IoSignature *signature, int count, const char *const
 
 static bool write_request(const IoCall *call, Request request, FILE *stream, IoError *error) {
     const IoSignature *signature = call->signature;
-    if (request.operand != EVERY_RESULT && !ends_with(request.path, ".npz"))
+    if (request.operand != EVERY_RESULT && !io_has_extension(request.path, ".npz"))
         return io_write_npy(stream, &call->arrays[request.operand], error);
     const char **names = calloc((size_t)signature->operand_count + 1, sizeof *names);
     HostArray *arrays = calloc((size_t)signature->operand_count + 1, sizeof *arrays);

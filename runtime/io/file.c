@@ -104,6 +104,11 @@ static bool is_same_node(const struct stat *a, const struct stat *b) {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+bool io_has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path, '.');
+    return dot && strcmp(dot, extension) == 0;
+}
+
 bool io_is_same_output(const char *a, const char *b) {
     struct stat first, second;
     if (strcmp(a, "-") == 0 || strcmp(b, "-") == 0)

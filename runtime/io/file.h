@@ -17,6 +17,8 @@ typedef uint64_t IoLength(const void *start, size_t size);
 // is known. The caller frees the result; NULL on failure.
 void *io_read_file(const char *path, IoLength *length_of, uint64_t most, size_t *size, IoError *error);
 
+// `extension` has its dot: ".npy".
+bool io_has_extension(const char *path, const char *extension);
 // Whether two outputs are one file, under any names, or would be once it exists. Devices and pipes never are.
 bool io_is_same_output(const char *a, const char *b);
 // Refuses an output that is one of the sources, of which "-" is standard input.

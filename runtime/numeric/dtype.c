@@ -130,13 +130,7 @@ uint64_t dtype_encode(Dtype dtype, Scalar value) {
 }
 
 Scalar dtype_round(Dtype dtype, Scalar value) {
-    union {
-        uint8_t byte;
-        uint16_t half;
-        uint32_t word;
-        float single;
-        Scalar wide;
-    } element = {.wide = {0}};
+    DtypeElement element = {.wide = {0}};
     dtype_store(dtype, &element, 0, value);
     return dtype_load(dtype, &element, 0);
 }

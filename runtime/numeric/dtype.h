@@ -120,6 +120,11 @@ static inline bool dtype_is_float(Dtype dtype) {
     return dtype_info(dtype)->kind == DTYPE_KIND_FLOAT;
 }
 
+// The 32-bit type that holds every value of a smaller one; any other type itself. Sums are kept in it.
+static inline Dtype dtype_widened(Dtype dtype) {
+    return dtype_bits(dtype) >= 32 ? dtype : dtype_is_float(dtype) ? DTYPE_F32 : DTYPE_I32;
+}
+
 static inline bool dtype_is_semaphore(Dtype dtype) {
     return dtype_info(dtype)->kind == DTYPE_KIND_SEMAPHORE;
 }
@@ -152,6 +157,15 @@ typedef struct SmallFloat {
 SmallFloat dtype_small_float(Dtype dtype);
 // The bits that store a value, in the low end of the integer.
 uint64_t dtype_encode(Dtype dtype, Scalar value);
+
+// Room for one element of any type, to pass as an array.
+typedef union DtypeElement {
+    Scalar wide;
+    uint8_t byte;
+    uint16_t half;
+    uint32_t word;
+    float single;
+} DtypeElement;
 
 // Element `index` of a host array. Storing wraps an integer and rounds a float to nearest, ties to even.
 Scalar dtype_load(Dtype dtype, const void *array, size_t index);

@@ -396,12 +396,7 @@ void elementwise_apply(Elementwise op, Dtype from, Dtype to, size_t count, const
 Scalar elementwise_scalar(Elementwise op, Dtype from, Dtype to, const Scalar operands[]) {
     if (op == ELEMENTWISE_SELECT)
         return operands[operands[0].i ? 1 : 2];
-    union {
-        uint16_t half;
-        uint32_t word;
-        float single;
-        Scalar wide;
-    } elements[3] = {{0}};
+    DtypeElement elements[3] = {{.wide = {0}}};
     for (int i = 0; i < elementwise_info(op)->operands; i++)
         dtype_store(from, &elements[i], 0, operands[i]);
     elementwise_apply(op, from, to, 1, (const void *[]){&elements[0], &elements[1], NULL}, &elements[2]);

@@ -4,10 +4,6 @@
 
 enum { MOST_ELEMENTS = 1 << 16 }; // of a tile that an estimate computes
 
-static bool is_window(char kind) {
-    return kind == 'w' || kind == 'W' || kind == 'x' || kind == 'X';
-}
-
 // The buffer whose bytes an operand's are, or NO_BUFFER.
 static int holder_of(const Entry *entry, const Instruction *instruction, int operand) {
     int buffer = entry_viewed_buffer(entry, instruction_window(entry, instruction, operand)->buffer);
@@ -44,7 +40,7 @@ void steering_find(Machine *machine) {
             const Instruction *instruction = &entry->instructions[at];
             bool matters = instruction->mnemonic == ISA_LOAD || feeds_what_steers(machine, instruction);
             for (int i = 1; matters && i < instruction->count; i++) {
-                int buffer = is_window(isa_operand_kind(instruction->mnemonic, i))
+                int buffer = isa_is_data_window(isa_operand_kind(instruction->mnemonic, i))
                                  ? holder_of(entry, instruction, i)
                                  : NO_BUFFER;
                 if (buffer != NO_BUFFER && !machine->steers[buffer])
@@ -63,7 +59,7 @@ bool steering_can_compute(Machine *machine, Core *core, const Instruction *instr
         char kind = isa_operand_kind(instruction->mnemonic, i);
         if (kind == 'r' && core->registers[instruction->operands[i]].unknown)
             return false;
-        if (!is_window(kind))
+        if (!isa_is_data_window(kind))
             continue;
         WindowView view;
         view_open(machine, core, instruction, i, &view);

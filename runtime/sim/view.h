@@ -26,12 +26,7 @@ typedef struct WindowView {
     int64_t count;
     int64_t base; // what the slot and the dropped axes add to every offset; -1 if they are outside
     bool unknown; // in an estimate: its place or its contents
-    union {
-        uint16_t half;
-        uint32_t word;
-        float single;
-        Scalar wide;
-    } scalar;
+    DtypeElement scalar;
     ViewAxis axes[DTYPE_MAX_RANK];
 } WindowView;
 

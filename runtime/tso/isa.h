@@ -156,4 +156,9 @@ static inline int64_t isa_arithmetic(Mnemonic mnemonic, int64_t a, int64_t b) {
     }
 }
 
+// Whether a letter of a signature is for a window on elements, and not on a semaphore.
+static inline bool isa_is_data_window(char kind) {
+    return kind == 'w' || kind == 'W' || kind == 'x' || kind == 'X';
+}
+
 #endif

@@ -37,7 +37,7 @@ static bool can_emit(const Target *target, Emit emit) {
 // The output's extension may choose the kind, and the kind may choose the target.
 static Status choose_kind(Options *options, const char *output) {
     for (Emit emit = EMIT_AST; output && !options->emit && emit < EMIT_COUNT; emit++)
-        if (has_extension(output, KINDS[emit].extension))
+        if (io_has_extension(output, KINDS[emit].extension))
             options->emit = emit;
     const Target *const *able = TARGETS;
     while (!can_emit(*able, options->emit))

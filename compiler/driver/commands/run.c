@@ -24,7 +24,7 @@ static Status report(Runner *runner) {
     const Options *options = runner->options;
     const char *output = options->outputs.count ? options->outputs.items[options->outputs.count - 1] : "";
     ReportOptions wanted = {options->json, options->trace_path,
-                            has_extension(output, ".html") ? output : NULL};
+                            io_has_extension(output, ".html") ? output : NULL};
     const char *paths[] = {wanted.trace_path, wanted.page_path};
     IoError error;
     for (int i = 0; i < COUNT_OF(paths); i++)

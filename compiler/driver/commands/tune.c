@@ -19,18 +19,18 @@ typedef struct Axis {
     int tried, best;
 } Axis;
 
-typedef struct Candidate {
+typedef struct Trial {
     const char *flags;
     double seconds;
     const char *problem; // why it was skipped, or NULL
-} Candidate;
+} Trial;
 
 typedef struct Tuner {
     Options *options;
     IoInputs *inputs;
     VEC(Axis) axes;
     double combinations;
-    VEC(Candidate) candidates;
+    VEC(Trial) candidates;
     double best_seconds;
     VEC(HostArray) expected; // the arrays after the first call that worked
     Status failure;          // the first candidate's that did not
@@ -124,7 +124,7 @@ static Status time_and_check(Tuner *tuner, Options *options, double *seconds) {
 }
 
 // Tries the source's own values if `flags` is NULL. What it would print becomes the candidate's problem.
-static Candidate attempt(Tuner *tuner, const char *flags) {
+static Trial attempt(Tuner *tuner, const char *flags) {
     Arena *arena = tuner->options->arena;
     Options options = *tuner->options;
     options.front.defines.capacity = options.front.defines.count;
@@ -135,7 +135,7 @@ static Candidate attempt(Tuner *tuner, const char *flags) {
     FILE *captured = open_memstream(&messages, &length);
     options.messages = captured ? captured : stderr;
     options.diagnostics.color = options.diagnostics.json = false;
-    Candidate candidate = {.flags = flags};
+    Trial candidate = {.flags = flags};
     Status status = time_and_check(tuner, &options, &candidate.seconds);
     if (captured)
         fclose(captured);
@@ -163,7 +163,7 @@ static void try_candidate(Tuner *tuner) {
         fprintf(stderr, "[%d of %s%.0f] %s", tuner->candidates.count + 1,
                 tuner->combinations > MOST_COMBINATIONS ? "at most " : "", tuner->combinations,
                 text_string(&flags));
-    Candidate candidate = attempt(tuner, text_string(&flags));
+    Trial candidate = attempt(tuner, text_string(&flags));
     VEC_PUSH(arena, &tuner->candidates, candidate);
     fprintf(stderr, "%s%10s  %s%s%s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "",
             candidate.problem ? "skipped" : describe_seconds(arena, candidate.seconds), candidate.flags,
@@ -235,7 +235,7 @@ Status command_tune(Options *options) {
     tuner.inputs = runner_read_inputs(options);
     if (!tuner.inputs)
         return STATUS_USAGE;
-    Candidate original = attempt(&tuner, NULL);
+    Trial original = attempt(&tuner, NULL);
     if (!original.problem)
         fprintf(stderr, "%10s  as written\n", describe_seconds(options->arena, original.seconds));
     search(&tuner);

@@ -3,11 +3,6 @@
 
 #include <inttypes.h>
 
-// The type that sums and products are kept in.
-static Dtype accumulator(Dtype dtype) {
-    return dtype_bits(dtype) >= 32 ? dtype : dtype_is_float(dtype) ? DTYPE_F32 : DTYPE_I32;
-}
-
 // Which axes go, and the shape that is left.
 typedef struct ReductionRequest {
     unsigned axes;
@@ -86,7 +81,7 @@ Term builtin_reduce(Lower *lower, const Builtin *builtin, Term *arguments) {
     if (!read_reduction(lower, builtin, arguments, &reduction) ||
         (is_extreme && !check_not_empty(lower, builtin, arguments[0].type, &reduction)))
         return TERM_FAILED;
-    Dtype dtype = arguments[0].type->dtype, working = accumulator(dtype);
+    Dtype dtype = arguments[0].type->dtype, working = dtype_widened(dtype);
     if (is_extreme && dtype == DTYPE_BOOL)
         combine = combine == ELEMENTWISE_MAX ? ELEMENTWISE_OR : ELEMENTWISE_AND;
     if (combine == ELEMENTWISE_OR || combine == ELEMENTWISE_AND)
@@ -105,12 +100,12 @@ Term builtin_mean(Lower *lower, const Builtin *builtin, Term *arguments) {
     if (term_failed(x) || !read_reduction(lower, builtin, arguments, &reduction))
         return TERM_FAILED;
     Term total =
-        reduce(lower, term_convert(lower, x, accumulator(x.type->dtype)), ELEMENTWISE_ADD, &reduction);
+        reduce(lower, term_convert(lower, x, dtype_widened(x.type->dtype)), ELEMENTWISE_ADD, &reduction);
     Term count = term_weak_integer(lower, reduction.terms);
     for (int axis = 0; axis < x.type->rank; axis++)
         if (reduction.axes >> axis & 1 && x.type->sizes[axis])
             count = TERM_OP(lower, MUL,
-                            term_cast(lower, term_extent(lower, x.type, axis), accumulator(x.type->dtype)),
+                            term_cast(lower, term_extent(lower, x.type, axis), dtype_widened(x.type->dtype)),
                             count);
     Term mean = TERM_OP(lower, DIV, total, count);
     return term_reshape(lower, term_convert(lower, mean, x.type->dtype), reduction.result);
@@ -173,7 +168,7 @@ Term builtin_cumsum(Lower *lower, const Builtin *builtin, Term *arguments) {
     if (!builtin_check_arithmetic(lower, builtin, arguments[0]))
         return TERM_FAILED;
     const Type *type = arguments[0].type;
-    Term x = term_convert(lower, arguments[0], accumulator(type->dtype));
+    Term x = term_convert(lower, arguments[0], dtype_widened(type->dtype));
     int axis;
     if (term_failed(x) || !builtin_axis(lower, arguments[1], 1, &x, &axis))
         return TERM_FAILED;
@@ -229,7 +224,7 @@ static Term product(Lower *lower, Term a, Term b) {
     if (term_failed(a) || term_failed(b))
         return TERM_FAILED;
     Traits traits = traits_join(a.traits, b.traits);
-    Value *result = ir_build_dot(term_builder(lower, traits), a.value, b.value, accumulator(a.type->dtype));
+    Value *result = ir_build_dot(term_builder(lower, traits), a.value, b.value, dtype_widened(a.type->dtype));
     return term_of(lower, result, traits);
 }
 

@@ -1,6 +1,7 @@
 // vmap: gives a kernel's operands a batch axis, and its grid an axis, or a loop, that walks it.
 #include "front/kernels/batch.h"
 #include "ir/access.h"
+#include "ir/build_grid.h"
 
 // The element is the region's first argument.
 static void narrow_region(Batch *batch, Region *region) {
@@ -21,22 +22,6 @@ static void prepend_index(Arena *arena, Region *region, const char *name) {
         region->arguments.items[i]->index = i;
 }
 
-// An index map that gives an operand without @block whole.
-static Region *whole_index_map(Arena *arena, Op *grid, Binding *binding, int rank) {
-    Builder builder = {.arena = arena, .region = ir_new_region(arena), .span = binding->span};
-    builder.region->parent = grid;
-    for (int axis = 0; axis < grid->as.grid->axis_count; axis++)
-        ir_add_argument(arena, builder.region, type_scalar(DTYPE_I32),
-                        ir_grid_body(grid)->arguments.items[axis]->name);
-    Value *zeros[LIMIT_RANK];
-    for (int axis = 0; axis < rank; axis++) {
-        zeros[axis] = ir_build_index(&builder, 0);
-        binding->block[axis] = (BlockAxis){.kind = BLOCK_WHOLE, .size = 1};
-    }
-    ir_build_yield(&builder, rank, zeros);
-    return builder.region;
-}
-
 static void extend_grid(Batch *batch, Op *op, Value *size, const char *name) {
     Arena *arena = batch->lower->arena;
     Grid *grid = op->as.grid;
@@ -45,7 +30,7 @@ static void extend_grid(Batch *batch, Op *op, Value *size, const char *name) {
         Binding *binding = &grid->bindings.items[i];
         int operand = batch_operand(batch, ir_grid_source(op, i));
         if (operand >= 0 && !binding->index_map)
-            binding->index_map = whole_index_map(arena, op, binding, batch->types[operand]->rank);
+            ir_add_whole_index_map(arena, op, binding, batch->types[operand]->rank);
         if (!binding->index_map)
             continue;
         VEC_PUSH(arena, &op->regions, binding->index_map);

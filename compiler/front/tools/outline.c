@@ -85,21 +85,21 @@ static const Node *declaration_at(const Outline *outline, int index) {
                                               : syntax->damaged.items[index - syntax->declarations.count];
 }
 
-typedef struct Search {
+typedef struct PlaceSearch {
     Context *context;
     const Outline *outline;
     uint32_t offset;
     OutlineNames names; // the outermost first
-} Search;
+} PlaceSearch;
 
-static void add_name(Search *search, const Node *name, NameKind kind, const char *detail) {
+static void add_name(PlaceSearch *search, const Node *name, NameKind kind, const char *detail) {
     const Meaning *meaning = map_get(&search->outline->by_node, name);
     detail = !detail && meaning ? meaning->descriptions.items[0] : detail;
     VEC_PUSH(search->context->arena, &search->names, (OutlineName){name->text, kind, name->span, detail});
 }
 
 // A statement's names are in scope after it, and where they are declared.
-static void add_statement_names(Search *search, const Node *statement) {
+static void add_statement_names(PlaceSearch *search, const Node *statement) {
     bool is_list = statement->kind == NODE_LET || statement->kind == NODE_VAR;
     int count = is_list ? node_count(statement->list)
                         : statement->kind == NODE_REF || statement->kind == NODE_SCRATCH;
@@ -111,7 +111,7 @@ static void add_statement_names(Search *search, const Node *statement) {
 }
 
 // In `in x = x`, the second is the x outside.
-static void add_parameters(Search *search, const Node *node) {
+static void add_parameters(PlaceSearch *search, const Node *node) {
     for (int i = 0; i < node_count(node->list); i++)
         if (node_item(node->list, i)->value && covers(node_item(node->list, i)->value->span, search->offset))
             return;
@@ -125,7 +125,7 @@ static void add_parameters(Search *search, const Node *node) {
     }
 }
 
-static void add_locals(Search *search, const Node *node) {
+static void add_locals(PlaceSearch *search, const Node *node) {
     if (!node || (node->kind != NODE_GROUP && !covers(node->span, search->offset)))
         return;
     if (node->kind == NODE_FN || node->kind == NODE_KERNEL || node->kind == NODE_PROGRAM ||
@@ -173,13 +173,14 @@ static const char *signature_of(Arena *arena, const Builtin *builtin) {
     return text_string(&text);
 }
 
-static void add_own_name(Search *search, const char *text, size_t length, NameKind kind, const char *detail) {
+static void add_own_name(PlaceSearch *search, const char *text, size_t length, NameKind kind,
+                         const char *detail) {
     Context *context = search->context;
     VEC_PUSH(context->arena, &search->names,
              (OutlineName){names_intern(context->arena, &context->names, text, length), kind, {0}, detail});
 }
 
-static void add_own_names(Search *search) {
+static void add_own_names(PlaceSearch *search) {
     for (const char *at = SYNTAX_KEYWORDS " " SYNTAX_OTHER_WORDS " "; *at; at += strcspn(at, " ") + 1)
         add_own_name(search, at, strcspn(at, " "), NAME_KEYWORD, NULL);
     for (int i = 0; i < DTYPE_COUNT; i++)
@@ -191,7 +192,7 @@ static void add_own_names(Search *search) {
 }
 
 OutlineNames outline_names_at(Context *context, const Outline *outline, uint32_t offset) {
-    Search search = {context, outline, offset, {0}};
+    PlaceSearch search = {context, outline, offset, {0}};
     add_own_names(&search);
     const Node *around = NULL;
     for (int i = 0; declaration_at(outline, i); i++) {

@@ -5,7 +5,8 @@
 
 #include <stdbool.h>
 
-int table_text_width(const Text *text) {
+// The columns that UTF-8 text takes, counting one for each character.
+static int text_width(const Text *text) {
     int width = 0;
     for (size_t i = 0; i < text->length; i++)
         width = text->data[i] == '\n' ? 0 : width + (((unsigned char)text->data[i] & 0xC0) != 0x80);
@@ -15,7 +16,7 @@ int table_text_width(const Text *text) {
 int table_row_width(const TableRow *row) {
     int width = row->indent;
     for (int i = 0; i < row->cells.count; i++)
-        width += (i > 0) + table_text_width(&row->cells.items[i]);
+        width += (i > 0) + text_width(&row->cells.items[i]);
     return width;
 }
 
@@ -25,7 +26,7 @@ static bool is_padded(const TableRow *row, int column) {
 }
 
 static int width_of(const TableRow *row, int column) {
-    return column < 0 ? table_row_width(row) : table_text_width(&row->cells.items[column]);
+    return column < 0 ? table_row_width(row) : text_width(&row->cells.items[column]);
 }
 
 // Returns whether any row has this column to pad.

@@ -11,8 +11,6 @@ typedef struct TableRow {
     const char *comment; // that ends the line, or NULL
 } TableRow;
 
-// The columns that UTF-8 text takes, counting one for each character.
-int table_text_width(const Text *text);
 // Of a row as it stands, without padding or comment.
 int table_row_width(const TableRow *row);
 // A cell is padded to the widest in its run of rows that have a later cell. Comments line up likewise.

@@ -2,16 +2,6 @@
 #include "front/lower.h"
 #include "support/integer.h"
 
-static const Elementwise SIZE_OPERATIONS[] = {
-    [SIZE_ADD] = ELEMENTWISE_ADD,     [SIZE_SUB] = ELEMENTWISE_SUB,     [SIZE_MUL] = ELEMENTWISE_MUL,
-    [SIZE_DIV] = ELEMENTWISE_DIV,     [SIZE_MOD] = ELEMENTWISE_MOD,     [SIZE_CDIV] = ELEMENTWISE_CDIV,
-    [SIZE_MINIMUM] = ELEMENTWISE_MIN, [SIZE_MAXIMUM] = ELEMENTWISE_MAX,
-};
-
-Elementwise size_operation(SizeKind kind) {
-    return SIZE_OPERATIONS[kind];
-}
-
 const char *size_first_dim(const Size *size) {
     if (!size || size->kind == SIZE_DIM)
         return size ? size->dim : NULL;
@@ -92,13 +82,12 @@ static Term index_operation(Lower *lower, Elementwise operation, const Term *ope
         if (!term_failed(restated))
             return restated;
     }
-    for (int kind = SIZE_ADD; kind < COUNT_OF(SIZE_OPERATIONS); kind++) {
-        if (SIZE_OPERATIONS[kind] != operation)
-            continue;
+    SizeKind kind;
+    if (size_kind_of(operation, &kind)) {
         const Size *left = traits.origin == ORIGIN_DIMS ? term_as_size(lower, operands[0]) : NULL;
         const Size *right = left ? term_as_size(lower, operands[1]) : NULL;
         if (right && size_terms(left) + size_terms(right) <= LIMIT_SIZE_TERMS)
-            return term_size(lower, size_binary(lower->arena, (SizeKind)kind, left, right));
+            return term_size(lower, size_binary(lower->arena, kind, left, right));
         traits.is_too_long |= right != NULL;
         Value *first = term_emit(lower, operands[0]);
         return term_of(lower, arithmetic_emit_index(lower, operation, first, term_emit(lower, operands[1])),

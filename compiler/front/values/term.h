@@ -173,7 +173,6 @@ Term term_binary(Lower *lower, Elementwise operation, Term left, Term right);
 Term term_select(Lower *lower, Term condition, Term yes, Term no);
 // Emits an operation on i32 scalars, with the treatment of overflow that is in force.
 Value *arithmetic_emit_index(Lower *lower, Elementwise operation, Value *left, Value *right);
-Elementwise size_operation(SizeKind kind);
 const char *size_first_dim(const Size *size);
 
 #define TERM_OP(lower, OPERATION, left, right) term_binary(lower, ELEMENTWISE_##OPERATION, left, right)

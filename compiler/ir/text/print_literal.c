@@ -3,7 +3,6 @@
 
 #include "io/print.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -25,16 +24,9 @@ void print_string(Text *out, const char *string) {
     text_add(out, "\"");
 }
 
-static bool is_identifier(const char *name) {
-    for (const char *at = name; *at; at++)
-        if (!isalnum((unsigned char)*at) && *at != '_')
-            return false;
-    return *name && !isdigit((unsigned char)*name);
-}
-
 void print_name(Text *out, const char *sigil, const char *name) {
     text_add(out, sigil);
-    if (is_identifier(name))
+    if (ir_is_identifier(name))
         text_add(out, name);
     else
         print_string(out, name);
@@ -44,7 +36,7 @@ void print_symbol(Text *out, const char *name) {
     static const char *const RESERVED[] = {
         "if",           "else",       "for",  "while", "do",  "grid", "mesh", "sparse_mesh",
         "subcore_mesh", "mixed_mesh", "true", "false", "inf", "nan",  "None", "carry"};
-    bool bare = is_identifier(name);
+    bool bare = ir_is_identifier(name);
     for (int i = 0; i < COUNT_OF(RESERVED); i++)
         bare &= strcmp(name, RESERVED[i]) != 0;
     print_name(out, bare ? "" : "$", name);

@@ -11,16 +11,12 @@ bool mosaic_is_narrow(Dtype dtype) {
     return dtype != DTYPE_BOOL && dtype_bits(dtype) < 32;
 }
 
-Dtype mosaic_wide_type(Dtype dtype) {
-    return dtype_bits(dtype) >= 32 ? dtype : dtype_is_float(dtype) ? DTYPE_F32 : DTYPE_I32;
-}
-
 Dtype mosaic_carrier(const Type *type) {
     Dtype dtype = type->dtype;
     if (dtype == DTYPE_BOOL)
         return type->is_ref ? DTYPE_I32 : dtype;
     if (type->rank == 0 || type->space == SPACE_SMEM || dtype == DTYPE_F16)
-        return mosaic_wide_type(dtype);
+        return dtype_widened(dtype);
     return dtype_bits(dtype) >= 8 ? dtype : dtype_is_float(dtype) ? DTYPE_F32 : DTYPE_I8;
 }
 

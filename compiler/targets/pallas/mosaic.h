@@ -9,8 +9,6 @@
 
 // Numbers under 32 bits, which Mosaic loads, stores and multiplies, and does little else with.
 bool mosaic_is_narrow(Dtype dtype);
-// The 32-bit type that holds every value of a narrow type or of bool; any other type itself.
-Dtype mosaic_wide_type(Dtype dtype);
 // The type in which a kernel holds a value or a ref's elements: a wider one where Mosaic lacks the type, and
 // for the scalar unit, which has only words.
 Dtype mosaic_carrier(const Type *type);

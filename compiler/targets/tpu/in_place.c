@@ -53,7 +53,7 @@ bool op_writes_anywhere(const Op *op) {
 
 // `op`, or the op around it that is in the region where `value` is defined.
 static Op *beside_definition(const Value *value, Op *op) {
-    const Region *region = value->op ? value->op->parent : value->region;
+    const Region *region = ir_home(value);
     while (op->parent != region)
         op = op->parent->parent;
     return op;

@@ -97,12 +97,12 @@ void stream_locate(Selector *selector, BlockStream *stream, const Walk *walk) {
 }
 
 // The part of a block that is inside its array.
-typedef struct Overlap {
+typedef struct BlockOverlap {
     TsoPlace in_array, in_buffer;
     Register is_partial;
-} Overlap;
+} BlockOverlap;
 
-static void clip_axis(TsoBuilder *builder, Overlap *overlap, BlockAxis block, int axis, int buffer_axis,
+static void clip_axis(TsoBuilder *builder, BlockOverlap *overlap, BlockAxis block, int axis, int buffer_axis,
                       Register index) {
     Register extent = overlap->in_array.axes[axis].extent, size = tso_constant(builder, block.size);
     Register begin = block.kind == BLOCK_SIZED ? tso_arithmetic(builder, ISA_MUL, index, size) : index;
@@ -121,9 +121,9 @@ static void clip_axis(TsoBuilder *builder, Overlap *overlap, BlockAxis block, in
         tso_arithmetic(builder, ISA_OR, overlap->is_partial, tso_arithmetic(builder, ISA_NE, count, size));
 }
 
-static Overlap overlap_of(TsoBuilder *builder, const BlockStream *stream, const Register *indices,
-                          Register slot) {
-    Overlap overlap = {stream->source, stream->buffer, ZERO};
+static BlockOverlap overlap_of(TsoBuilder *builder, const BlockStream *stream, const Register *indices,
+                               Register slot) {
+    BlockOverlap overlap = {stream->source, stream->buffer, ZERO};
     overlap.in_buffer.slot = slot;
     overlap.in_buffer.is_staging = true;
     int kept = stream->buffer.rank;
@@ -157,7 +157,7 @@ static void prepare_next(Selector *selector, BlockStream *stream) {
     TsoBuilder *builder = selector->builder;
     if (stream->is_double)
         TSO_EMIT(builder, ISA_SUB, stream->next_slot, ONE, stream->slot);
-    Overlap overlap = overlap_of(builder, stream, stream->next, stream->next_slot);
+    BlockOverlap overlap = overlap_of(builder, stream, stream->next, stream->next_slot);
     if (overlap.is_partial != ZERO) {
         int skip = tso_if(builder, overlap.is_partial);
         TsoPlace whole = stream->buffer,
@@ -216,7 +216,7 @@ TsoPlace stream_receive(Selector *selector, BlockStream *stream) {
 
 static void start_write_back(Selector *selector, const BlockStream *stream) {
     TsoBuilder *builder = selector->builder;
-    Overlap overlap = overlap_of(builder, stream, stream->current, stream->slot);
+    BlockOverlap overlap = overlap_of(builder, stream, stream->current, stream->slot);
     TsoPlace semaphore = semaphore_at(stream, tso_constant(builder, WRITE_BACK_SEMAPHORE));
     TSO_EMIT_ON(builder, ISA_DMA_START, &overlap.in_array, &overlap.in_buffer, &semaphore);
     TSO_EMIT(builder, ISA_MOVE, stream->outgoing, place_bytes(builder, &overlap.in_buffer));

@@ -103,10 +103,6 @@ static const Buffer *buffer_at(const Timeline *timing, const Instruction *instru
     return &entry->buffers[entry->buffers[index].kind == BUFFER_ALIAS ? entry->buffers[index].source : index];
 }
 
-static bool is_data_window(char kind) {
-    return kind == 'w' || kind == 'W' || kind == 'x' || kind == 'X';
-}
-
 // Returns when the unit starts on it.
 static double occupy(Timeline *timing, const Core *core, const Instruction *instruction, Unit unit,
                      double earliest, double seconds) {
@@ -129,7 +125,7 @@ static void issue_on_unit(Timeline *timing, const Core *core, const Instruction 
     Arrival operands = {own->free[UNIT_SCALAR], 0};
     for (int i = 0; i < instruction->count; i++) {
         char kind = isa_operand_kind(instruction->mnemonic, i);
-        const Buffer *buffer = is_data_window(kind) ? buffer_at(timing, instruction, i) : NULL;
+        const Buffer *buffer = isa_is_data_window(kind) ? buffer_at(timing, instruction, i) : NULL;
         if (buffer)
             operands = (Arrival){later(operands.first, own->ready[buffer - buffers].first),
                                  later(operands.last, own->ready[buffer - buffers].last)};

@@ -104,7 +104,7 @@ static Value *load_cover(Rewriter *r, Value *covered) {
 
 // The IR does not roll the types that are only for storing.
 static Value *movable(Rewriter *r, Value *x) {
-    return dtype_is_narrow(x->type->dtype) ? make_cast(r, x, mosaic_wide_type(x->type->dtype)) : x;
+    return dtype_is_narrow(x->type->dtype) ? make_cast(r, x, dtype_widened(x->type->dtype)) : x;
 }
 
 static Value *load_through(Rewriter *r, const Op *op, const Cover *cover) {

@@ -115,14 +115,6 @@ static Value *as_planes(Rewriter *r, Value *x, int64_t count, int64_t rows, int6
     return make_reshape(r, x, &(Type){.rank = 3, .shape = {count, rows, lanes}});
 }
 
-static Type without_unit_axes(const Type *type) {
-    Type squeezed = {0};
-    for (int axis = 0; axis < type->rank; axis++)
-        if (type->shape[axis] != 1)
-            squeezed.shape[squeezed.rank++] = type->shape[axis];
-    return squeezed;
-}
-
 static bool keeps_tiles(Planes from, Planes to) {
     return from.lanes == to.lanes &&
            (from.rows == to.rows || (from.rows % CHIP_SUBLANES == 0 && to.rows % CHIP_SUBLANES == 0));
@@ -204,7 +196,7 @@ static Value *reshape(Rewriter *r, const Op *op) {
     // Axes of 1 come and go freely, but a last one is where a change of lanes ends.
     if (from.lanes != to.lanes || from.lanes > 1) {
         // Merging several axes into planes is free only once no axis of 1 stands among the rest.
-        Type before = without_unit_axes(x->type), after = without_unit_axes(type);
+        Type before = type_squeezed(x->type), after = type_squeezed(type);
         if (before.rank > 3 && before.rank < x->type->rank)
             return make_reshape(r, make_reshape(r, x, &before), type);
         if (after.rank > 3 && after.rank < type->rank)

@@ -92,13 +92,6 @@ void rewrite_leave(Rewriter *r, Builder outer, int count, Value *const *yielded)
 
 // ---- Arithmetic
 
-static Value *folded(Rewriter *r, Value *built) {
-    Value *simpler = simplify(r->arena, built->op);
-    if (simpler != built)
-        ir_remove(built->op);
-    return simpler;
-}
-
 Value *make_number(Rewriter *r, Dtype dtype, double number) {
     return ir_build_constant(&r->builder, dtype,
                              dtype_is_float(dtype) ? (Scalar){.f = number} : (Scalar){.i = (int64_t)number});
@@ -109,7 +102,7 @@ Value *make_index(Rewriter *r, int64_t index) {
 }
 
 Value *make_cast(Rewriter *r, Value *x, Dtype dtype) {
-    return x->type->dtype == dtype ? x : folded(r, ir_build_cast(&r->builder, x, dtype));
+    return x->type->dtype == dtype ? x : simplify_built(r->arena, ir_build_cast(&r->builder, x, dtype));
 }
 
 Value *make_bitcast(Rewriter *r, Value *x, Dtype dtype) {
@@ -137,7 +130,7 @@ static void broadcast_together(Rewriter *r, int count, Value **values) {
 Value *make_binary(Rewriter *r, Elementwise operation, Value *a, Value *b) {
     Value *operands[] = {a, b};
     broadcast_together(r, 2, operands);
-    return folded(r, ir_build_binary(&r->builder, operation, operands[0], operands[1]));
+    return simplify_built(r->arena, ir_build_binary(&r->builder, operation, operands[0], operands[1]));
 }
 
 Value *make_with(Rewriter *r, Elementwise operation, Value *a, double number) {
@@ -147,7 +140,7 @@ Value *make_with(Rewriter *r, Elementwise operation, Value *a, double number) {
 Value *make_select(Rewriter *r, Value *condition, Value *yes, Value *no) {
     Value *operands[] = {condition, yes, no};
     broadcast_together(r, 3, operands);
-    return folded(r, ir_build_select(&r->builder, operands[0], operands[1], operands[2]));
+    return simplify_built(r->arena, ir_build_select(&r->builder, operands[0], operands[1], operands[2]));
 }
 
 Value *make_both(Rewriter *r, Value *a, Value *b) {
@@ -159,7 +152,7 @@ Value *make_both(Rewriter *r, Value *a, Value *b) {
 Value *make_like(Rewriter *r, Value *x, const Type *type) {
     return type_same_shape(x->type, type)
                ? x
-               : folded(r, ir_build_broadcast(&r->builder, x, type->rank, type->shape));
+               : simplify_built(r->arena, ir_build_broadcast(&r->builder, x, type->rank, type->shape));
 }
 
 Value *make_reshape(Rewriter *r, Value *x, const Type *type) {
@@ -224,7 +217,7 @@ Value *make_cropped(Rewriter *r, Value *x, const Type *type) {
 }
 
 Value *make_roll(Rewriter *r, Value *x, int axis, int64_t shift) {
-    return folded(r, ir_build_roll(&r->builder, x, make_index(r, shift), axis));
+    return simplify_built(r->arena, ir_build_roll(&r->builder, x, make_index(r, shift), axis));
 }
 
 Value *make_shifted(Rewriter *r, Value *x, int axis, Value *start, int64_t length) {
@@ -285,8 +278,8 @@ Value *make_part(Rewriter *r, Value *whole, const PartAxis *axes) {
     }
     if (whole->type->rank == 0)
         return whole;
-    return folded(r, ir_build_subscripts(&r->builder, whole, type_keep(r->arena, &type), whole->type->rank,
-                                         items, starts));
+    return simplify_built(r->arena, ir_build_subscripts(&r->builder, whole, type_keep(r->arena, &type),
+                                                        whole->type->rank, items, starts));
 }
 
 static const Type *ref_type(Arena *arena, const Type *type, Space space) {

@@ -11,7 +11,7 @@
 // The notes map a value to a wide one that is known to be equal.
 static Value *widen(Rewriter *r, Value *x) {
     Value *known = map_get(&r->notes, x);
-    return known ? known : make_cast(r, x, mosaic_wide_type(x->type->dtype));
+    return known ? known : make_cast(r, x, dtype_widened(x->type->dtype));
 }
 
 // Rounding to odd first keeps the two roundings, to f32 and on to bf16, from differing from one.
@@ -32,7 +32,7 @@ static Value *cast_in_steps(Rewriter *r, Value *x, Dtype to) {
         x = round_to_odd(r, x);
     if (!mosaic_is_narrow(to))
         return make_cast(r, x, to);
-    x = make_cast(r, x, mosaic_wide_type(to));
+    x = make_cast(r, x, dtype_widened(to));
     if (dtype_is_float(from) && dtype_is_integer(to)) {
         int64_t values = INT64_C(1) << dtype_bits(to), lowest = dtype_is_signed(to) ? -values / 2 : 0;
         x = MAKE_WITH(r, MIN, MAKE_WITH(r, MAX, x, lowest), lowest + values - 1);
@@ -45,8 +45,8 @@ static bool rewrite_cast(Rewriter *r, const Op *op) {
     Dtype from = x->type->dtype, to = ir_result(op)->type->dtype;
     if (known && known->type->dtype == to)
         return rewrite_replace(r, ir_result(op), known);
-    bool is_one_step = (!mosaic_is_narrow(from) || to == mosaic_wide_type(from)) &&
-                       (!mosaic_is_narrow(to) || from == mosaic_wide_type(to));
+    bool is_one_step = (!mosaic_is_narrow(from) || to == dtype_widened(from)) &&
+                       (!mosaic_is_narrow(to) || from == dtype_widened(to));
     return !is_one_step && rewrite_replace(r, ir_result(op), cast_in_steps(r, x, to));
 }
 
@@ -177,7 +177,7 @@ static bool widen_op(Rewriter *r, const Op *op) {
     Dtype dtype = result->type->dtype;
     if (is_native(op, dtype))
         return rewrite_replace(r, ir_result(op), result);
-    result->type = type_tile(r->arena, mosaic_wide_type(dtype), result->type->rank, result->type->shape);
+    result->type = type_tile(r->arena, dtype_widened(dtype), result->type->rank, result->type->shape);
     result->name = NULL;
     Value *narrow = ir_build_cast(&r->builder, result, dtype);
     if (only_picks(op))

@@ -49,7 +49,7 @@ PyExpression py_number(PyPrinter *p, Dtype dtype, Scalar value) {
     return (PyExpression){text, *text == '-' ? PRECEDENCE_UNARY : PRECEDENCE_ATOM, true};
 }
 
-PyExpression py_size(PyPrinter *p, const Size *size) {
+static PyExpression py_size(PyPrinter *p, const Size *size) {
     if (size->kind == SIZE_CONSTANT)
         return py_number(p, DTYPE_I32, (Scalar){.i = size->value});
     if (size->kind == SIZE_DIM)
@@ -76,6 +76,10 @@ const char *py_shape(PyPrinter *p, const Type *type) {
     for (int axis = 0; axis < type->rank; axis++)
         py_add(p, &extents, py_extent(p, type, axis));
     return py_tuple(p, extents);
+}
+
+const char *py_zeros(PyPrinter *p, const Type *type) {
+    return py_format(p, "jnp.zeros(%s, %s)", py_shape(p, type), py_dtype(type->dtype));
 }
 
 // Mosaic has to be told that an address is aligned.

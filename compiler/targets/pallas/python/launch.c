@@ -2,10 +2,7 @@
 //
 // Pallas has inputs and outputs, and nothing that is both. An `inout` is one of each with the same array
 // behind them: the body works on the output's ref, which it first fills from the input's.
-#include "support/integer.h"
 #include "targets/pallas/python/printer.h"
-#include "targets/tpu/tiling.h"
-#include "tso/layout.h"
 
 static const char *const ANYWHERE = "pl.BlockSpec(memory_space=pl.ANY)";
 
@@ -58,7 +55,7 @@ static PyExpression *prefetch(PyPrinter *p, PallasCall *call) {
         outside[i] = py_value(p, value);
         const char *array = type->is_ref ? host_read(p, value) : py_within(p, outside[i], PRECEDENCE_ATOM);
         if (type->dtype == DTYPE_BOOL || (type->is_ref && mosaic_is_narrow(type->dtype)))
-            array = py_format(p, "%s.astype(%s)", array, py_dtype(mosaic_wide_type(type->dtype)));
+            array = py_format(p, "%s.astype(%s)", array, py_dtype(dtype_widened(type->dtype)));
         py_add(p, &call->arguments, type->rank ? array : py_format(p, "%s.reshape(1)", array));
         py_add(p, &call->prefetch_refs, ref_name(p, value, "_ref"));
     }
@@ -200,97 +197,6 @@ static void print_kernel(PyPrinter *p, const char *name, const Op *grid, Texts r
     py_leave_scope(p, scope);
 }
 
-// ---- What is said of the whole kernel
-
-// A binding that the cores would each write a copy of, or share though it is each one's own; or NULL.
-static const Binding *unshareable_binding(const Op *grid) {
-    for (int i = 0; i < grid->as.grid->bindings.count; i++) {
-        const Binding *binding = &grid->as.grid->bindings.items[i];
-        bool is_in_hbm = ir_grid_block(grid, i)->type->space == SPACE_HBM;
-        if (binding->role == ROLE_SCRATCH
-                ? is_in_hbm
-                : role_is_written(binding->role) && !is_in_hbm && !binding->index_map)
-            return binding;
-    }
-    return NULL;
-}
-
-static void check_mesh(PyPrinter *p, const Op *grid) {
-    const Binding *shared = unshareable_binding(grid);
-    if (grid->as.grid->kind != GRID_MESH)
-        py_refuse(p, grid->span, "SparseCores signal each other, and kernels are exported for TensorCores",
-                  "drop the mesh's 'core =', on a chip with two cores");
-    else if (shared)
-        py_refuse(p, shared->span,
-                  "cores that wait for each other write this, and it is neither an operand in hbm nor "
-                  "scratch on the chip",
-                  "keep it in hbm, and copy() each core's part to it");
-}
-
-// What Pallas keeps in VMEM beyond the simulator's count: an `inout` block's input, and wider types.
-static int64_t extra_vmem(const Op *grid) {
-    int64_t total = 0;
-    for (int i = 0; i < grid->as.grid->bindings.count; i++) {
-        const Binding *binding = &grid->as.grid->bindings.items[i];
-        const Type *type = ir_grid_block(grid, i)->type;
-        if (type->space != SPACE_VMEM || !type_is_static(type))
-            continue;
-        Tiling tiling = tiling_natural(type);
-        Layout layout = {.rank = type->rank, .sublanes = tiling.sublanes, .lanes = tiling.lanes};
-        memcpy(layout.shape, type->shape, sizeof layout.shape);
-        int buffers = !binding->index_map ? 1 : binding->buffers ? binding->buffers : 2;
-        int held = layout_element_bytes(mosaic_carrier(type)) *
-                   (binding->role == ROLE_INOUT && binding->index_map ? 2 : 1);
-        total = saturating_add(
-            total, saturating_multiply(layout_storage(&layout),
-                                       (int64_t)buffers * (held - layout_element_bytes(type->dtype))));
-    }
-    return total;
-}
-
-// 0 if the chip's default will do.
-static int64_t vmem_limit(PyPrinter *p, const Op *grid) {
-    TpuMemory memory = tpu_measure(p->module, p->func, p->options);
-    int64_t needed = saturating_add(memory.vmem_bytes, extra_vmem(grid)),
-            limit = tpu_vmem_limit(p->options, grid->as.grid->tpu);
-    if (needed > p->chip->vmem_bytes)
-        py_refuse(p, grid->span,
-                  py_format(p,
-                            "in the form that Mosaic takes, this kernel needs %" PRId64
-                            " bytes of VMEM, and a %s has %" PRId64,
-                            needed, p->chip->name, p->chip->vmem_bytes),
-                  "use smaller blocks, and keep slices and copies to whole tiles of 8 x 128");
-    else if (memory.smem_bytes > CHIP_SMEM_BYTES)
-        py_refuse(p, grid->span, "in the form that Mosaic takes, this kernel's scalars do not fit in SMEM",
-                  "put the largest of them in vmem");
-    if (needed > limit)
-        return least(round_up(needed + needed / 8, 1 << 20), p->chip->vmem_bytes);
-    return limit == p->chip->default_vmem_limit ? 0 : limit;
-}
-
-static const char *compiler_parameters(PyPrinter *p, const PallasCall *call) {
-    Texts semantics = {0}, parameters = {0};
-    int parallel = call->grid->kind != GRID_STEPS  ? 1
-                   : unshareable_binding(call->op) ? 0
-                                                   : call->grid->parallel_count;
-    for (int axis = 0; axis < call->grid->axis_count; axis++)
-        py_add(p, &semantics, axis < parallel ? "\"parallel\"" : "\"arbitrary\"");
-    if (semantics.count)
-        py_add(p, &parameters, py_format(p, "dimension_semantics=%s", py_tuple(p, semantics)));
-    int64_t limit = vmem_limit(p, call->op);
-    if (limit)
-        py_add(p, &parameters,
-               limit % (1 << 20) ? py_format(p, "vmem_limit_bytes=%" PRId64, limit)
-                                 : py_format(p, "vmem_limit_bytes=%" PRId64 " * 2**20", limit >> 20));
-    if (call->has_barrier)
-        py_add(p, &parameters, py_format(p, "collective_id=%d", p->barriers++));
-    if (call->has_print)
-        py_add(p, &parameters, "has_side_effects=True");
-    return py_join(p, parameters);
-}
-
-// ---- The calls
-
 // One argument, on a line of its own, or a line for each item if there are several.
 static void add_list(Text *out, int indent, const char *name, Texts items, bool unwraps_one) {
     if (items.count <= 1) {
@@ -329,7 +235,7 @@ static const char *call_text(PyPrinter *p, const PallasCall *call, const char *k
     text_add(&text, call->captured.count ? "    ),\n" : "");
     if (call->aliases.count)
         text_format(&text, "    input_output_aliases={%s},\n", py_join(p, call->aliases));
-    const char *parameters = compiler_parameters(p, call);
+    const char *parameters = py_compiler_parameters(p, call->op, call->has_barrier, call->has_print);
     if (*parameters)
         text_format(&text, "    compiler_params=pltpu.CompilerParams(%s),\n", parameters);
     bool is_mesh = call->grid->kind != GRID_STEPS;
@@ -350,7 +256,7 @@ static void append_all(PyPrinter *p, Texts *texts, Texts more) {
 void py_launch(PyPrinter *p, const Op *grid) {
     PallasCall call = {.op = grid, .grid = grid->as.grid};
     if (call.grid->kind != GRID_STEPS)
-        check_mesh(p, grid);
+        py_check_mesh(p, grid);
     Texts sources = {0}, refs = {0};
     for (int i = 0; i < call.grid->bindings.count; i++)
         py_add(p, &sources, host_read(p, ir_grid_source(grid, i)));

@@ -83,7 +83,7 @@ bool pallas_print(Module *module, const TpuOptions *options, Text *out) {
                          .out = out ? out : &(Text){.arena = arena}};
     PyPrinter *p = &printer;
     name_everything(p);
-    host_find_kept(p);
+    py_find_kept(p);
     text_format(
         p->out,
         "\"\"\"Pallas kernels for a TPU %s, exported by tilec.\"\"\"\n\n"
@@ -100,7 +100,7 @@ bool pallas_print(Module *module, const TpuOptions *options, Text *out) {
     }
     for (int i = 0; i < module->funcs.count; i++) {
         text_add(p->out, "\n\n");
-        host_function(p, module->funcs.items[i]);
+        py_function(p, module->funcs.items[i]);
         if (module->funcs.items[i]->is_entry)
             check_capacity(p, module->funcs.items[i]);
     }

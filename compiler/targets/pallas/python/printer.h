@@ -119,9 +119,9 @@ const char *py_within(PyPrinter *p, PyExpression expression, Precedence context)
 // As an array of JAX's, of its own type and shape.
 const char *py_array(PyPrinter *p, const Value *value);
 PyExpression py_number(PyPrinter *p, Dtype dtype, Scalar value);
-PyExpression py_size(PyPrinter *p, const Size *size);
 const char *py_extent(PyPrinter *p, const Type *type, int axis);
 const char *py_shape(PyPrinter *p, const Type *type);
+const char *py_zeros(PyPrinter *p, const Type *type);
 // What goes between the brackets for a view or a slice.
 const char *py_subscripts(PyPrinter *p, Value *value);
 // Of an op with one result and no regions.
@@ -146,6 +146,7 @@ void py_effect(PyPrinter *p, const Op *op);
 
 // ---- host.c: outside kernels, a ref is a variable that holds an array, and a write assigns it.
 
+const char *host_variable(PyPrinter *p, const Value *root);
 const char *host_read(PyPrinter *p, Value *ref);
 void host_write(PyPrinter *p, Value *ref, const char *contents);
 bool host_is_filled(const PyPrinter *p, const Value *ref);
@@ -155,8 +156,20 @@ void host_assign(PyPrinter *p, Values refs, Texts forms, const char *call);
 // The variables from outside a branch or a loop that it assigns. Each gets a value first.
 Texts host_state(PyPrinter *p, const Op *op);
 void host_effect(PyPrinter *p, const Op *op);
-void host_find_kept(PyPrinter *p);
-void host_function(PyPrinter *p, const Func *func);
+
+// ---- function.c
+
+// Fills `kept`, for the whole module.
+void py_find_kept(PyPrinter *p);
+void py_function(PyPrinter *p, const Func *func);
+void py_call(PyPrinter *p, const Op *op);
+
+// ---- parameters.c
+
+// Refuses a mesh whose cores wait for each other, if Pallas cannot run it.
+void py_check_mesh(PyPrinter *p, const Op *grid);
+// What goes between the brackets of pltpu.CompilerParams.
+const char *py_compiler_parameters(PyPrinter *p, const Op *grid, bool has_barrier, bool has_print);
 
 // ---- devices.c
 
