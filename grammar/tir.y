@@ -83,6 +83,7 @@ statement: operation { $$ = NODE(STATEMENT, EMPTY, $1); } | definitions '=' oper
 
 operation
     : WORD items                                     { $$ = NODE(PLAIN, $1, $2); }
+    | WORD block                                     { $$ = NODE(PLAIN, $1, EMPTY, $2); }
     | IF term block                                  { $$ = NODE(IF, $2, $3, EMPTY); }
     | IF term block ELSE block                       { $$ = NODE(IF, $2, $3, $5); }
     | FOR VALUE WORD term DOTS term step carry block { $$ = NODE(FOR, $2, $3, $4, $6, $7, $8, $9); }

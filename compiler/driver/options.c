@@ -230,6 +230,7 @@ static const Option OPTIONS[] = {
     {"--dot-precision", "f32|tf32", set_switch, FIELD(backend.cuda.allows_tf32), "tf32 lets a GPU round the operands of an f32 product"},
     {"--warps", "N", set_count, FIELD(backend.cuda.warps), "of a GPU's thread block; default: the compiler chooses"},
     {"--stages", "N", set_count, FIELD(backend.cuda.stages), "of the pipeline that feeds a product on a GPU; likewise"},
+    {"--cluster", "1|2", set_count, FIELD(backend.cuda.cluster), "the most thread blocks that share loads on Hopper; default 2"},
     {"--chip", "v4|v5e|v5p|v6e|7x", set_string, FIELD(backend.tpu.chip), "the simulated chip; default v5p"},
     {"--vmem-limit", "BYTES", set_vmem_limit, 0, "in place of the chip's default; K and M may follow"},
     {"--relax-layout", NULL, set_flag, FIELD(backend.tpu.relax_layout), "make [block-shape] a warning"},

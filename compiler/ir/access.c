@@ -56,7 +56,8 @@ bool ir_writes_operand(const Op *op, int index) {
         return role_is_written(op->as.grid->bindings.items[index - op->as.grid->axis_count].role);
     if (op->opcode == OP_CALL)
         return role_is_written(ir_call_operand(op, index)->role);
-    if (op->opcode == OP_COPY || op->opcode == OP_COPY_START || op->opcode == OP_ASYNC_COPY)
+    if (op->opcode == OP_COPY || op->opcode == OP_COPY_START ||
+        (op_has(op, TRAIT_GPU) && op_info(op->opcode)->effects & EFFECT_READ))
         return index > 0;
     if (op->opcode == OP_COPY_WAIT) // it only counts the bytes of its views
         return index == 2;

@@ -359,7 +359,8 @@ static Grid *clone_grid(Arena *arena, const Op *copy, const Grid *old) {
     *grid = (Grid){.kind = old->kind,
                    .axis_count = old->axis_count,
                    .parallel_count = old->parallel_count,
-                   .tpu = old->tpu};
+                   .tpu = old->tpu,
+                   .gpu = old->gpu};
     for (int i = 0, region = 1; i < old->bindings.count; i++) {
         Binding binding = old->bindings.items[i];
         if (binding.index_map)

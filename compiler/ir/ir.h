@@ -118,6 +118,16 @@ typedef struct TpuSettings {
     Precision precision;
 } TpuSettings;
 
+// How a GPU runs a kernel's grid.
+typedef struct GpuSettings {
+    int group; // steps go down this many of the last axis but one, then across; 0 for row-major order
+    // That compute. If it is not 0, this is Hopper's version of the next grid, which runs only where this
+    // one cannot. Its thread blocks are persistent: each runs many steps.
+    int warpgroups;
+    int resident; // thread blocks on a multiprocessor
+    int cluster;  // neighbours along the last axis but one that share multicasts, where they divide it
+} GpuSettings;
+
 // A grid outside every other grid is a kernel's; one inside another is a pipeline. The body is region 0 and
 // takes the indices, then a ref for each binding. The index maps follow it, in the bindings' order.
 // Sizes are not negative.
@@ -127,6 +137,7 @@ typedef struct Grid {
     int parallel_count; // the leading axes that are parallel
     VEC(Binding) bindings;
     TpuSettings tpu;
+    GpuSettings gpu;
 } Grid;
 
 enum { MAX_THREAD_BITS = 10 };
@@ -180,8 +191,11 @@ typedef union Attributes {
         bool is_grid_axis;   // from steps-to-loops: a fault names its index as part of the step
         bool is_device_axis; // of @devices: its passes run at once. See devices.h.
     };
-    bool fused; // from fuse-stores: a store runs inside the reduction that reads it back
-    bool done;  // from expand-ops: a copy_start only counts its bytes, which have been moved
+    struct {
+        bool fused;    // from fuse-stores: a store runs inside the reduction that reads it back
+        bool is_async; // from overlap-products: a store of a product is done only at a product_wait
+    };
+    bool done; // from expand-ops: a copy_start only counts its bytes, which have been moved
     Grid *grid;
     Func *callee;
 } Attributes;

@@ -54,6 +54,7 @@ typedef enum OpTrait {
     TRAIT_SYNCHRONISES = 1 << 7, // what another core has written may be seen after it
     TRAIT_CONTROL = 1 << 8,      // its regions are branches or a loop, and yield its results
     TRAIT_ANY_EXTENT = 1 << 9,   // its tiles may have run-time extents, until strip-mine
+    TRAIT_GPU = 1 << 10,         // it is one of IR_GPU_OPS
 } OpTrait;
 
 // X(NAME, spelling, attribute, effects, traits). An op with regions also has the effects of the ops in them.
@@ -129,10 +130,6 @@ typedef enum OpTrait {
     X(COPY, "copy", NONE, EFFECT_READ | EFFECT_WRITE, 0) \
     X(COPY_START, "copy_start", DONE, EFFECT_ALL, 0) \
     X(COPY_WAIT, "copy_wait", NONE, EFFECT_ALL, 0) \
-    /* Only for a GPU. (source ref, destination ref, scalar bool): starts a copy if the last is true. */ \
-    X(ASYNC_COPY, "async_copy", NONE, EFFECT_READ | EFFECT_WRITE, 0) \
-    /* (constant count, refs...): waits for all but the last `count` of those, which fill these refs. */ \
-    X(ASYNC_WAIT, "async_wait", NONE, EFFECT_OBSERVED, 0) \
     /* (sem, count [, core [, device]]) and (sem, count). The count is not negative, and the others exist. */ \
     X(SIGNAL, "signal", NONE, EFFECT_ALL, TRAIT_SYNCHRONISES) \
     X(WAIT, "wait", NONE, EFFECT_ALL, TRAIT_SYNCHRONISES) \
@@ -150,7 +147,43 @@ typedef enum OpTrait {
     X(GRID, "grid", GRID, EFFECT_ALL, 0) \
     /* (an i32 for each of the callee's dims, its operands but scratch). Only in programs. Shapes and \
        aliasing are checked ahead of it. A ref may be strided, and in any space. */ \
-    X(CALL, "call", CALLEE, EFFECT_ALL, TRAIT_SYNCHRONISES)
+    X(CALL, "call", CALLEE, EFFECT_ALL, TRAIT_SYNCHRONISES) \
+    IR_GPU_OPS(X)
+
+// The ops that only the cuda target's passes make.
+#define IR_GPU_OPS(X) \
+    /* (source ref, destination ref, scalar bool): starts a copy if the last is true. */ \
+    X(ASYNC_COPY, "async_copy", NONE, EFFECT_READ | EFFECT_WRITE, TRAIT_GPU) \
+    /* (constant count, refs...): waits for all but the last `count` of those, which fill these refs. */ \
+    X(ASYNC_WAIT, "async_wait", NONE, EFFECT_OBSERVED, TRAIT_GPU) \
+    /* The rest are Hopper's. (constant slots) -> ref: shared memory, laid out for TMA and wgmma. If the \
+       producer fills it, it is a ring of that many slots, and the ref is the slot that was last taken. */ \
+    X(PANELS, "panels", NONE, EFFECT_ALLOCATE, TRAIT_GPU) \
+    /* () {body}: what the producer warp does in a step, while the other warps do the rest of it. */ \
+    X(PRODUCER, "producer", NONE, EFFECT_OBSERVED, TRAIT_GPU) \
+    /* (source ref, ring): waits for a free slot, and starts to fill it. The blocks of a cluster make the \
+       same multicasts, so each loads a share for all. */ \
+    X(TMA_LOAD, "tma_load", NONE, EFFECT_READ | EFFECT_WRITE, TRAIT_GPU) \
+    X(TMA_MULTICAST, "tma_multicast", NONE, EFFECT_READ | EFFECT_WRITE, TRAIT_GPU) \
+    /* (ring): waits until its next slot is full. */ \
+    X(RING_TAKE, "ring_take", NONE, EFFECT_WRITE | EFFECT_OBSERVED, TRAIT_GPU) \
+    /* (ring, scalar bool): if the last is true, frees the slot that has been taken for longest. */ \
+    X(RING_FREE, "ring_free", NONE, EFFECT_OBSERVED, TRAIT_GPU) \
+    /* (panels, destination ref): starts a copy. (panels): waits for that copy. */ \
+    X(TMA_STORE, "tma_store", NONE, EFFECT_READ | EFFECT_WRITE, TRAIT_GPU) \
+    X(TMA_WAIT, "tma_wait", NONE, EFFECT_OBSERVED, TRAIT_GPU) \
+    /* (constant count, refs...): waits for all but the last `count` asynchronous stores of products, \
+       which use these refs. */ \
+    X(PRODUCT_WAIT, "product_wait", NONE, EFFECT_OBSERVED, TRAIT_GPU) \
+    /* (): two warpgroups take turns to be between these two. */ \
+    X(TURN_BEGIN, "turn_begin", NONE, EFFECT_OBSERVED, TRAIT_GPU) \
+    X(TURN_END, "turn_end", NONE, EFFECT_OBSERVED, TRAIT_GPU)
+
+// For `case ANY_GPU_OP:`.
+#define ANY_GPU_OP \
+    OP_ASYNC_COPY: case OP_ASYNC_WAIT: case OP_PANELS: case OP_PRODUCER: case OP_TMA_LOAD: case OP_TMA_MULTICAST: \
+    case OP_RING_TAKE: case OP_RING_FREE: case OP_TMA_STORE: case OP_TMA_WAIT: case OP_PRODUCT_WAIT: \
+    case OP_TURN_BEGIN: case OP_TURN_END
 // clang-format on
 
 typedef enum Opcode {

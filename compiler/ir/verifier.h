@@ -26,6 +26,8 @@ _Noreturn void verify_fail(Verifier *verifier, const char *must);
 void verify_size(Verifier *verifier, const Size *size);
 // The op's operands and results are known to be visible and of valid types.
 void verify_op_types(Verifier *verifier, const Op *op);
+// verify_gpu.c: the same for one of IR_GPU_OPS.
+void verify_gpu_op(Verifier *verifier, const Op *op);
 
 // Whether the two are values, or refs, of one element type and shape.
 static inline bool verify_alike(const Type *a, const Type *b) {

@@ -115,7 +115,8 @@ static void verify_unlowered_place(Verifier *verifier, const Op *op, Zone zone) 
 }
 
 static bool needs_gpu(const Op *op) {
-    return op->layout || op->opcode == OP_ASYNC_COPY || op->opcode == OP_ASYNC_WAIT ||
+    return op->layout || op_has(op, TRAIT_GPU) || (op->opcode == OP_STORE && op->as.is_async) ||
+           (op->opcode == OP_GRID && (op->as.grid->gpu.warpgroups || op->as.grid->gpu.group)) ||
            (op_info(op->opcode)->attribute == ATTRIBUTE_SUBSCRIPTS && op->as.subscripts.overhang);
 }
 
@@ -260,7 +261,8 @@ static void verify_binding(Verifier *verifier, const Op *op, int index) {
 
 static void verify_kernel_grid(Verifier *verifier, const Op *op) {
     const Func *kernel = verifier->func;
-    REQUIRE(verifier, !verifier->kernel_grid, "be its kernel's only one");
+    REQUIRE(verifier, !verifier->kernel_grid || verifier->kernel_grid->as.grid->gpu.warpgroups,
+            "be its kernel's only one");
     verifier->kernel_grid = op;
     if (verifier->is_lowered) // it may bind scratch of its own, and copies of its operands
         return;

@@ -345,20 +345,6 @@ static void verify_copy(Verifier *verifier, const Op *op) {
         verify_remote_copy(verifier, op);
 }
 
-static void verify_async(Verifier *verifier, const Op *op) {
-    if (op->opcode == OP_ASYNC_WAIT) {
-        REQUIRE(verifier,
-                op->operands.count && !op->results.count && ir_defined_by(ir_operand(op, 0), OP_CONSTANT),
-                "take a constant count");
-        return;
-    }
-    require_form(verifier, op, 3, 3, 2, 0);
-    REQUIRE(verifier,
-            verify_alike(operand_type(op, 0), operand_type(op, 1)) && type_is_static(operand_type(op, 0)) &&
-                verify_is_scalar(ir_operand(op, 2), DTYPE_BOOL),
-            "take two refs of one fixed type, and a scalar bool");
-}
-
 static void verify_signal(Verifier *verifier, const Op *op) {
     require_form(verifier, op, 2, op->opcode == OP_SIGNAL ? 4 : 2, 1, 0);
     require_semaphore(verifier, operand_type(op, 0), DTYPE_SEM);
@@ -430,8 +416,7 @@ void verify_op_types(Verifier *verifier, const Op *op) {
     case OP_COPY:
     case OP_COPY_START:
     case OP_COPY_WAIT: verify_copy(verifier, op); break;
-    case OP_ASYNC_COPY:
-    case OP_ASYNC_WAIT: verify_async(verifier, op); break;
+    case ANY_GPU_OP: verify_gpu_op(verifier, op); break;
     case OP_SIGNAL:
     case OP_WAIT: verify_signal(verifier, op); break;
     case OP_BARRIER: require_form(verifier, op, 0, 0, 0, 0); break;

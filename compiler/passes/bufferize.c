@@ -37,7 +37,8 @@ typedef struct Bufferizer {
     Diagnostics *diagnostics;
     Dataflow *dataflow;
     Map tiles;
-    Map epilogues; // op -> the dot that is fused into it
+    Map epilogues;   // op -> the dot that is fused into it
+    bool is_for_gpu; // whose products read their operands either way round
 } Bufferizer;
 
 static void keep_if(Tile *tile, bool condition, const char *reason) {
@@ -155,7 +156,7 @@ static bool reshape_needs_memory(Bufferizer *bufferizer, const Op *op) {
 static void keep_transposed_operands(Bufferizer *bufferizer, const Op *op) {
     if (op->opcode == OP_RESHAPE && !op_interleaves(op) && reshape_needs_memory(bufferizer, op))
         tile_of(bufferizer, ir_operand(op, 0))->kept = "a reshape regroups its rows";
-    if (op->opcode == OP_DOT && !is_along_rows(bufferizer, ir_operand(op, 0)) &&
+    if (op->opcode == OP_DOT && !bufferizer->is_for_gpu && !is_along_rows(bufferizer, ir_operand(op, 0)) &&
         type_count(ir_operand(op, 0)->type) > TRANSPOSED_ELEMENTS)
         tile_of(bufferizer, ir_operand(op, 0))->kept = "a product would read it across its rows";
     if (op->opcode != OP_ELEMENTWISE || op_vector_axes(op, vector_axes_of, bufferizer))
@@ -238,10 +239,13 @@ static void keep_in_scratch(Bufferizer *bufferizer, Op *op) {
     dataflow_replace(bufferizer->dataflow, value, ir_build_load(&builder, scratch));
 }
 
-static void bufferize(Context *context, Func *func) {
+static void bufferize(const Module *module, Func *func) {
+    Context *context = module->context;
     Arena *arena = context->arena;
-    Bufferizer bufferizer = {
-        .arena = arena, .diagnostics = &context->diagnostics, .dataflow = dataflow_of(arena, func)};
+    Bufferizer bufferizer = {.arena = arena,
+                             .diagnostics = &context->diagnostics,
+                             .dataflow = dataflow_of(arena, func),
+                             .is_for_gpu = module->is_for_gpu};
     Ops ops = bufferizer.dataflow->ops;
     for (int at = 0; at < ops.count; at++)
         if (ops.items[at]->results.count == 1 && type_is_tile(ir_result(ops.items[at])->type))
@@ -271,7 +275,7 @@ static void run(Module *module, const PassOptions *options) {
     (void)options;
     module->is_lowered = true;
     for (int i = 0; i < module->funcs.count; i++)
-        bufferize(module->context, module->funcs.items[i]);
+        bufferize(module, module->funcs.items[i]);
 }
 
 const Pass PASS_BUFFERIZE = {"bufferize", "store the tiles that cannot stay fused expressions", false, run};

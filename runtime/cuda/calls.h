@@ -19,6 +19,11 @@ typedef struct TileCudaImage {
     const char *ptx;
 } TileCudaImage;
 
+typedef struct TileCudaKernel {
+    int64_t image;
+    const char *name;
+} TileCudaKernel;
+
 typedef struct TileCudaConstant {
     const void *data;
     int64_t bytes;
@@ -28,8 +33,8 @@ typedef struct TileCudaConstant {
 typedef struct TileCudaModule {
     void *state;
     int64_t image_count, kernel_count, message_count, constant_count;
-    const TileCudaImage *images; // the best first
-    const char *const *kernels;  // their names
+    const TileCudaImage *images; // a device must run the first; it also gets any other that it can
+    const TileCudaKernel *kernels;
     const TileCudaMessage *messages;
     const TileCudaConstant *constants;
 } TileCudaModule;
@@ -65,8 +70,9 @@ typedef struct TileCudaLog {
     int64_t words[TILE_CUDA_LOG_BYTES / 8];
 } TileCudaLog;
 
-// A kernel's parameters are these six words, and then the launch's `arguments`, each a .u64 of its own.
-// Block b runs the step `first_step + b`, with the b-th `workspace_bytes` of the workspace.
+// A kernel's parameters are these six words, then the launch's `arguments`, each a .u64 of its own, and then
+// its tensor maps. Block b has the b-th `workspace_bytes` of the workspace. Unless it is persistent, it runs
+// the step that is number `first_step + b` in the kernel's order.
 typedef struct TileCudaHeader {
     TileCudaFault *fault;
     int64_t token; // not 0; it tells the runtime the module, and is another for each TileCudaLaunch
@@ -75,6 +81,17 @@ typedef struct TileCudaHeader {
     TileCudaLog *log;
     int64_t first_token; // of this call. A kernel does nothing if an earlier one of its call has faulted.
 } TileCudaHeader;
+
+enum { TILE_CUDA_PARAMETER_BYTES = 4096 }; // that a kernel may have
+enum { TILE_CUDA_MAP_RANK = 5, TILE_CUDA_MAP_BYTES = 128, TILE_CUDA_MAP_ALIGNMENT = 64 };
+
+// An array as TMA copies it, a box at a time. The axis along which it is contiguous comes first.
+typedef struct TileCudaMap {
+    int64_t address, element_bytes, rank;
+    struct {
+        int64_t extent, stride_bytes, box;
+    } axes[TILE_CUDA_MAP_RANK];
+} TileCudaMap;
 
 typedef struct TileCudaLaunch {
     int64_t kernel;
@@ -87,11 +104,18 @@ typedef struct TileCudaLaunch {
     // If it prints, a kernel that is no mesh is launched a step at a time. The runtime waits for each launch,
     // prints and empties the log, and stops at a fault, which it returns.
     int64_t prints;
-    int64_t argument_count;
-    int64_t arguments[];
+    int64_t
+        resident; // if not 0, each multiprocessor gets this many persistent blocks, which share out the steps
+    int64_t cluster; // how many blocks form one; it divides `steps`
+    int64_t argument_count, map_count;
+    int64_t arguments[]; // followed by the TileCudaMaps
 } TileCudaLaunch;
 
-// Returns a status.
+// A persistent kernel is declined, and nothing is done, if this GPU cannot run it or TMA cannot address one
+// of its arrays.
+enum { TILE_CUDA_DECLINED = -1 };
+
+// Returns a status, or TILE_CUDA_DECLINED.
 int64_t tile_rt_cuda_launch(const TileCudaLaunch *launch);
 
 // For whoever links generated code into a running process.

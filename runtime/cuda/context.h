@@ -13,9 +13,10 @@ enum { CUDA_TOKEN_SHIFT = 32 };
 typedef struct CudaModule {
     struct CudaModule *next;
     uintptr_t number;
-    void *handle;
-    int64_t constant_count, message_count;
-    void **functions, **constants;
+    int multiprocessors; // of its device
+    int64_t image_count, constant_count, message_count;
+    void **images, **functions; // NULL for those that the device cannot run
+    void **constants;
     TileCudaMessage *messages;
 } CudaModule;
 
@@ -53,6 +54,15 @@ TileCudaFault *cuda_record_at(const CudaUse *use, int index);
 int cuda_module_load(const TileCudaModule *source, int device, void *stream, CudaModule **loaded);
 // Frees its memory on the host, and on the device too if `unloads`.
 void cuda_module_free(CudaModule *module, bool unloads);
+
+// ---- tensor_map.c
+
+typedef struct CudaTensorMap {
+    _Alignas(TILE_CUDA_MAP_ALIGNMENT) char bytes[TILE_CUDA_MAP_BYTES];
+} CudaTensorMap;
+
+// False, with no error, if TMA cannot address the array.
+bool cuda_encode_map(const TileCudaMap *map, CudaTensorMap *encoded);
 
 // ---- messages.c. Each waits for the stream.
 

@@ -5,6 +5,19 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// CUlaunchAttribute and CUlaunchConfig.
+typedef struct CudaLaunchAttribute {
+    int id;
+    _Alignas(8) unsigned words[16];
+} CudaLaunchAttribute;
+
+typedef struct CudaLaunchSettings {
+    unsigned grid[3], block[3], shared_bytes;
+    void *stream;
+    CudaLaunchAttribute *attributes;
+    unsigned attribute_count;
+} CudaLaunchSettings;
+
 // X(field, symbol, parameters). Each returns the driver's result, 0 for success. Its handles are pointers,
 // and so are device addresses here. All are in CUDA 12.0.
 // clang-format off
@@ -30,6 +43,9 @@
       void **, void **) \
     X(launch_together, cuLaunchCooperativeKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
       unsigned, void *, void **) \
+    X(launch_with, cuLaunchKernelEx, const CudaLaunchSettings *, void *, void **, void **) \
+    X(encode_map, cuTensorMapEncodeTiled, void *, int, uint32_t, uint64_t, const uint64_t *, const uint64_t *, \
+      const uint32_t *, const uint32_t *, int, int, int, int) \
     X(allocate, cuMemAlloc_v2, void **, size_t) \
     X(release, cuMemFree_v2, void *) \
     X(allocate_on, cuMemAllocAsync, void **, size_t, void *) \
@@ -63,10 +79,12 @@ enum {
     CUDA_OUT_OF_MEMORY = 2,
     CUDA_NO_DEVICE = 100,
     CUDA_COOPERATIVE_LAUNCH_TOO_LARGE = 720,
+    CUDA_DEVICE_MULTIPROCESSORS = 16,
     CUDA_DEVICE_MAJOR = 75,
     CUDA_DEVICE_MINOR = 76,
     CUDA_DEVICE_MOST_SHARED_BYTES = 97,
     CUDA_FUNCTION_MOST_DYNAMIC_SHARED_BYTES = 8,
+    CUDA_LAUNCH_CLUSTER_SHAPE = 4,
     CUDA_JIT_ERROR_LOG = 5,
     CUDA_JIT_ERROR_LOG_BYTES = 6,
     CUDA_POINTER_MEMORY_TYPE = 2,

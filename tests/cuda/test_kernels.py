@@ -1,16 +1,15 @@
 """The cases and the random kernels on the cuda target, and what NVIDIA's assembler says of their PTX."""
 
 import dataclasses
-import importlib.util
 import math
 import os
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
+from assembler import assemble
 from directives import check, read_cases
-from harness import INSTRUMENTED, ON_EMULATOR, ROOT, SAMPLES, TILEC, command, run, tilec
+from harness import INSTRUMENTED, ON_EMULATOR, ROOT, SAMPLES, TILEC, run, tilec
 
 sys.path.insert(0, str(ROOT / "tests" / "differential"))
 import differential
@@ -71,10 +70,8 @@ def test_doubles_that_the_processor_leaves_to_its_library(call, model):
     ids=lambda words: words[0].stem,
 )
 def test_ptxas_accepts_the_samples(words, tmp_path):
-    ptxas = Path(importlib.util.find_spec("nvidia.cuda_nvcc").submodule_search_locations[0], "bin/ptxas")
     tilec(*words, "-g", "-o", tmp_path / "k.ptx")
     assert ".loc" in (text := (tmp_path / "k.ptx").read_text()) and ", debug" not in text
-    said = command(ptxas, "-v", "-arch=sm_90", tmp_path / "k.ptx", "-o", tmp_path / "k.cubin").stderr
-    assert "C75" not in said and "warning" not in said
+    said = assemble(tmp_path / "k.ptx", "-arch=sm_90")
     if len(words) > 1:
         assert "0 bytes stack frame, 0 bytes spill stores" in said

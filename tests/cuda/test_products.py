@@ -62,6 +62,7 @@ def ptx(source, *flags):
         ("y", "-DT=bf16 -DBN=24 -DBK=16 --warps=8", "f32.bf16.bf16"),
         ("y", "-DT=i8 -DR=i32", "s32.s8.s8"),
         ("x", "-DT=u8 -DR=i32 --stages=1", "s32.u8.u8"),
+        ("", "-DT=f8e4m3", "f32.f16.f16"),
         ("", "-DT=f32 --dot-precision=tf32", "f32.tf32.tf32"),
         ("y", "-DT=f32 -DBM=20", "fma.rn.f32"),
     ],

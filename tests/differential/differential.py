@@ -18,6 +18,7 @@ import numpy as np
 import ways
 from kernels import Kernel
 from patterns import KERNELS, Patterns
+from products import Products
 
 TOO_LARGE = "too large for the simulated chip"  # padding does that to some random shapes
 
@@ -112,12 +113,14 @@ def main():
     parser.add_argument(
         "--additions", action="store_true", help="small kernels with narrow types, views and more"
     )
+    parser.add_argument("--products", action="store_true", help="large products, on the cuda target")
     options = parser.parse_args()
     generate, each = (Patterns, KERNELS) if options.patterns else (Kernel, 1)
     generate, each = (additions.Additions, additions.KERNELS) if options.additions else (generate, each)
     seeds, failed, runs = range(options.first, options.first + options.count), 0, collections.Counter()
     with tempfile.TemporaryDirectory() as folder, multiprocessing.Pool(options.jobs) as pool:
         choose = ways.on_gpu if options.cuda else ways.each_level if options.patterns else ways.usual
+        generate, choose = (Products, ways.on_hopper) if options.products else (generate, choose)
         choose = ways.Objects(Path(folder)) if options.objects else choose
         outcomes = pool.imap(
             functools.partial(check, options.tilec, options.keep, choose=choose, generate=generate), seeds

@@ -1,6 +1,7 @@
 """The ways to run a saved kernel. Each is called for what it printed and its results, and raises if a command fails."""
 
 import functools
+import os
 import platform
 import subprocess
 import sys
@@ -15,8 +16,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from harness import CPU_RUNTIME, ROOT
 
 
-def output_of(*words):
-    return subprocess.run(words, capture_output=True, text=True, check=True, timeout=120).stdout
+def output_of(*words, **options):
+    return subprocess.run(words, capture_output=True, text=True, check=True, timeout=120, **options).stdout
 
 
 @dataclass
@@ -24,14 +25,22 @@ class Run:
     """`tilec run`."""
 
     flags: str
+    emulated_gpu: str = ""
 
     def __str__(self):
-        return self.flags
+        return self.flags + f" on {self.emulated_gpu}" * bool(self.emulated_gpu)
 
     def __call__(self, tilec, kernel, folder):
         inputs = (f"{name}={folder}/in.npz" for name in kernel.inputs())
         printed = output_of(
-            tilec, "run", folder / "k.tile", *self.flags.split(), "-o", folder / "out.npz", *inputs
+            tilec,
+            "run",
+            folder / "k.tile",
+            *self.flags.split(),
+            "-o",
+            folder / "out.npz",
+            *inputs,
+            env=os.environ | {"TILE_EMULATOR_GPU": self.emulated_gpu},
         )
         with np.load(folder / "out.npz") as got:
             return printed, dict(got)
@@ -50,7 +59,29 @@ def usual(seed, kernel):
 
 def on_gpu(seed, _):
     """Through the driver that TILE_CUDA_DRIVER names, which is the emulator unless it is set."""
-    return [Run("--target=cuda " + ["-O2", "-O2 --warps=2", "-O2", "-O0"][seed % 4])]
+    return [
+        Run(
+            "--target=cuda " + ["-O2", "-O2 --warps=2", "-O2", "-O0"][seed % 4],
+            ["sm_80", "sm_90"][seed % 3 == 0],
+        )
+    ]
+
+
+def on_hopper(seed, _):
+    """With each choice that the compiler leaves open. A few run the code for earlier GPUs."""
+    choices = [
+        "",
+        "",
+        "",
+        "--warps=4",
+        "--warps=8",
+        "--warps=16",
+        "--stages=1",
+        "--stages=2",
+        "--cluster=1",
+        "-g",
+    ]
+    return [Run(f"--target=cuda {choices[seed % 10]}".strip(), ["sm_90", "sm_80"][seed % 7 == 6])]
 
 
 def each_level(seed, _):

@@ -115,6 +115,5 @@ void barriers_notice_exit(Warp *warp) {
     for (Barrier *barrier = warp->block->barriers; barrier < warp->block->barriers + BARRIERS; barrier++)
         if (barrier->known)
             release_if_complete(warp->launch, warp->block, barrier);
-    if (warp->launch->shape.cluster_blocks > 1)
-        finish_cluster_phase_if_complete(warp->launch, warp->block->cluster);
+    finish_cluster_phase_if_complete(warp->launch, warp->block->cluster);
 }

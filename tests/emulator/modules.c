@@ -179,6 +179,9 @@ static int launch(const LoadedKernel *loaded, LaunchShape shape, Stream *stream,
     int result = check_launch(loaded, &shape);
     if (result || (function->parameters.count && !arguments))
         return result ? result : RESULT_INVALID_VALUE;
+    if (getenv("TILE_EMULATOR_TRACE"))
+        fprintf(stderr, "cuda-emulator: %s runs in %u blocks of %u threads, in clusters of %u\n",
+                function->name, shape.grid[0], shape.block[0], shape.cluster_blocks);
     uint8_t bytes[MOST_ARGUMENT_BYTES] = {0};
     for (int i = 0; i < function->parameters.count; i++)
         memcpy(bytes + (function->parameters.items[i]->address - ARGUMENTS_START), arguments[i],

@@ -384,8 +384,7 @@ bool evaluate_tile_op(const Op *op, const Array *const *operands, Array *result)
     case OP_SIGNAL:
     case OP_WAIT:
     case OP_BARRIER:
-    case OP_ASYNC_COPY:
-    case OP_ASYNC_WAIT:
+    case ANY_GPU_OP:
     case OP_IF:
     case OP_FOR:
     case OP_WHILE:

@@ -194,6 +194,8 @@ static void read_named(IrParser *parser, Op *op, const TirNode *name, const TirN
         op->as.pinned = tir_read_choice(reader, term, "false true");
     else if (kind == ATTRIBUTE_FUSED && tir_is_word(name, "fused"))
         op->as.fused = tir_read_choice(reader, term, "false true");
+    else if (op->opcode == OP_STORE && tir_is_word(name, "async"))
+        op->as.is_async = tir_read_choice(reader, term, "false true");
     else if (op->opcode == OP_CONCAT && tir_is_word(name, "fused"))
         op->as.is_fused_concat = tir_read_choice(reader, term, "false true");
     else if (kind == ATTRIBUTE_DONE && tir_is_word(name, "done"))
@@ -239,6 +241,10 @@ static Opcode read_opcode(IrParser *parser, Op *op, const TirNode *word) {
 static void read_plain(IrParser *parser, Op *op, const TirNode *node) {
     const TirNode *list = node->parts[1];
     op->opcode = read_opcode(parser, op, node->parts[0]);
+    if (node->parts[2] && op->opcode != OP_PRODUCER)
+        tir_fail(parser->reader, node->parts[0], "this op has no block");
+    if (node->parts[2])
+        read_region(parser, ir_add_region(parser->arena, op), node->parts[2]);
     AttributeKind kind = op_info(op->opcode)->attribute;
     if (kind == ATTRIBUTE_CONSTANT || kind == ATTRIBUTE_GLOBAL || kind == ATTRIBUTE_SIZE ||
         kind == ATTRIBUTE_SUBSCRIPTS || kind == ATTRIBUTE_CALLEE) {
@@ -370,19 +376,22 @@ static void read_binding_annotation(TirReader *reader, Binding *binding, const T
         tir_fail(reader, operation, "expected add, min, max, and, or or xor");
 }
 
-// @vmem_limit(BYTES) and @precision(TYPE).
-static TpuSettings read_tpu_settings(TirReader *reader, const TirNode *annotations) {
-    TpuSettings settings = {0};
+// The TpuSettings and the GpuSettings.
+static void read_settings(TirReader *reader, Grid *grid, const TirNode *annotations) {
+    enum { VMEM_LIMIT, PRECISION, FIRST_COUNT, MOST_GPU_SETTING = 64 };
+    int *counts[] = {&grid->gpu.group, &grid->gpu.warpgroups, &grid->gpu.resident, &grid->gpu.cluster};
     for (int i = 0; i < annotations->items.count; i++) {
         const TirNode *annotation = annotations->items.items[i];
-        bool is_precision = tir_read_choice(reader, annotation->parts[0], "vmem_limit precision");
+        int setting = tir_read_choice(reader, annotation->parts[0],
+                                      "vmem_limit precision group warpgroups resident cluster");
         const TirNode *value = tir_read_list(reader, annotation->parts[1], 1, 1)->items.items[0];
-        if (is_precision)
-            settings.precision = tir_read_choice(reader, value, "bf16 f32") ? PRECISION_F32 : PRECISION_BF16;
+        if (setting == VMEM_LIMIT)
+            grid->tpu.vmem_limit = tir_read_integer(reader, value, 1, LIMIT_EXTENT);
+        else if (setting == PRECISION)
+            grid->tpu.precision = tir_read_choice(reader, value, "bf16 f32") ? PRECISION_F32 : PRECISION_BF16;
         else
-            settings.vmem_limit = tir_read_integer(reader, value, 1, LIMIT_EXTENT);
+            *counts[setting - FIRST_COUNT] = (int)tir_read_integer(reader, value, 1, MOST_GPU_SETTING);
     }
-    return settings;
 }
 
 static void read_grid(IrParser *parser, Op *op, const TirNode *node) {
@@ -391,7 +400,7 @@ static void read_grid(IrParser *parser, Op *op, const TirNode *node) {
     Grid *grid = op->as.grid = ARENA_NEW(parser->arena, Grid);
     grid->kind =
         (GridKind)tir_read_choice(reader, node->parts[0], "grid mesh sparse_mesh subcore_mesh mixed_mesh");
-    grid->tpu = read_tpu_settings(reader, node->parts[4]);
+    read_settings(reader, grid, node->parts[4]);
     for (; grid->axis_count < axes->items.count; grid->axis_count++) {
         const TirNode *axis = axes->items.items[grid->axis_count];
         add_operand(parser, op, axis->parts[1]);

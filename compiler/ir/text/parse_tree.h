@@ -30,7 +30,7 @@ typedef enum TirKind {
     TIR_AXIS,       // value, size, ["parallel"]
     TIR_BINDING,    // role, definition, [source], [@block], [index map], [@accumulate]
     TIR_STATEMENT,  // definitions, one of the next five
-    TIR_PLAIN,      // word, items
+    TIR_PLAIN,      // word, items, block or NULL
     TIR_IF,         // condition, then, else
     TIR_FOR,        // value, "in", from, to, [step], carried, body
     TIR_WHILE,      // carried, test, carried, body

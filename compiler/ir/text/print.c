@@ -197,7 +197,9 @@ static void print_attribute(Text *out, const Op *op) {
         text_format(out, "axis = %d, count = %d", op->as.indexed.axis, op->as.indexed.count);
         break;
     case ATTRIBUTE_PINNED: text_add(out, op->as.pinned ? "pinned = true" : ""); break;
-    case ATTRIBUTE_FUSED: text_add(out, op->as.fused ? "fused = true" : ""); break;
+    case ATTRIBUTE_FUSED:
+        text_add(out, op->as.fused ? "fused = true" : op->as.is_async ? "async = true" : "");
+        break;
     case ATTRIBUTE_DONE: text_add(out, op->as.done ? "done = true" : ""); break;
     case ATTRIBUTE_MESSAGE: print_message(out, op); break;
     case ATTRIBUTE_NONE:
@@ -208,13 +210,15 @@ static void print_attribute(Text *out, const Op *op) {
     }
 }
 
-static void print_plain(const Printer *printer, const Op *op) {
+static void print_plain(Printer *printer, const Op *op) {
     put(printer, op->opcode == OP_ELEMENTWISE ? elementwise_info(op->as.elementwise.operation)->spelling
                                               : op_info(op->opcode)->spelling);
     put(printer, op->operands.count || op->opcode == OP_CALL ? " " : "");
     if (op->opcode == OP_VIEW || op->opcode == OP_SLICE) {
         print_subscripts(printer, op);
         print_overhang(printer->out, op);
+    } else if (op->opcode == OP_PRODUCER) {
+        print_region(printer, op->regions.items[0]);
     } else if (op->opcode == OP_CALL) {
         print_symbol(printer->out, op->as.callee->name);
         put(printer, "(");
@@ -383,6 +387,11 @@ static void print_grid(Printer *printer, const Op *op) {
         text_format(printer->out, " @vmem_limit(%" PRId64 ")", grid->tpu.vmem_limit);
     if (grid->tpu.precision)
         put(printer, grid->tpu.precision == PRECISION_F32 ? " @precision(f32)" : " @precision(bf16)");
+    if (grid->gpu.group)
+        text_format(printer->out, " @group(%d)", grid->gpu.group);
+    if (grid->gpu.warpgroups)
+        text_format(printer->out, " @warpgroups(%d) @resident(%d) @cluster(%d)", grid->gpu.warpgroups,
+                    grid->gpu.resident, grid->gpu.cluster);
     print_region(printer, ir_grid_body(op));
 }
 

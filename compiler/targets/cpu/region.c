@@ -188,8 +188,7 @@ static void emit_op(Emitter *e, const Op *op) {
     case OP_WHILE: emit_control(e, op); break;
     case OP_GRID: emit_grid(e, op); break;
     case OP_CALL: emit_call_op(e, op); break;
-    case OP_ASYNC_COPY:
-    case OP_ASYNC_WAIT:
+    case ANY_GPU_OP:
     case OP_YIELD: break;
     }
 }

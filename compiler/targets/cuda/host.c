@@ -58,6 +58,8 @@ static bool emit_op(Emitter *e, const Op *op) {
             frame_acquire(e, e->offload->allocator, llvm_i64(e, 8), dataflow_end(e->dataflow, op));
         host_launch(e, op, result);
         bind_scalar(e, ir_result(op), read_scalar(e, ir_result(op)->type, result));
+    } else if (is_hopper_grid(op)) {
+        return true; // it is launched with the grid that follows
     } else if (op->opcode == OP_GRID || written_ref(op) || (op->opcode == OP_PRINT && has_tile_operand(op))) {
         host_launch(e, op, NULL);
     } else {
@@ -83,15 +85,16 @@ static LlvmValue table(Emitter *e, const char *name, LlvmValues rows) {
                       : LLVMConstNull(e->pointer);
 }
 
-void host_describe_module(Emitter *e, const char *ptx) {
+void host_describe_module(Emitter *e) {
     const Host *host = host_of(e);
     const DeviceModule *device = &host->device;
     LlvmValues images = {0}, kernels = {0}, messages = {0}, constants = {0};
-    VEC_PUSH(e->arena, &images,
-             record(e, ARGUMENTS(llvm_i64(e, device->gpu.capability), llvm_i64(e, 0),
-                                 llvm_i64(e, device->shared_bytes), llvm_string(e, ptx))));
-    for (int i = 0; i < device->kernels.count; i++)
-        VEC_PUSH(e->arena, &kernels, llvm_string(e, device->kernels.items[i]));
+    for (const DeviceImage *at = device->images; images.count < device->image_count; at++)
+        VEC_PUSH(e->arena, &images,
+                 record(e, ARGUMENTS(llvm_i64(e, at->gpu.capability), llvm_i64(e, at->gpu.is_hopper),
+                                     llvm_i64(e, at->shared_bytes), llvm_string(e, text_string(&at->ptx)))));
+    for (const TileCudaKernel *at = device->kernels.items; kernels.count < device->kernels.count; at++)
+        VEC_PUSH(e->arena, &kernels, record(e, ARGUMENTS(llvm_i64(e, at->image), llvm_string(e, at->name))));
     for (const TileCudaMessage *at = device->messages.items; messages.count < device->messages.count; at++)
         VEC_PUSH(e->arena, &messages,
                  record(e, ARGUMENTS(llvm_i64(e, at->status), llvm_string(e, at->format))));

@@ -23,6 +23,6 @@ void host_launch(Emitter *e, const Op *op, LlvmValue result);
 // host.c
 Offload host_offload(void);
 // Fills in the TileCudaModule, once the device's code is known.
-void host_describe_module(Emitter *e, const char *ptx);
+void host_describe_module(Emitter *e);
 
 #endif

@@ -3,8 +3,9 @@
 #define TARGETS_CUDA_KERNEL_H
 
 #include "codegen/backend.h"
-#include "cuda/calls.h"
+#include "targets/cuda/boxes.h"
 #include "targets/cuda/gpus.h"
+#include "targets/cuda/grids.h"
 
 // Of a copy or a fill that a program makes, which is spread over thread blocks.
 enum { BULK_BLOCK_ELEMENTS = 8192 };
@@ -12,14 +13,22 @@ enum { WORKSPACE_ALIGNMENT = 256 };
 
 extern const Backend DEVICE_BACKEND;
 
-typedef struct DeviceModule {
+// One PTX text.
+typedef struct DeviceImage {
     Emitter emitter;
-    const CudaOptions *options;
     Gpu gpu;
-    VEC(const char *) kernels; // their names
-    VEC(TileCudaMessage) messages;
-    Map message_numbers;  // interned format -> int64_t
     int64_t shared_bytes; // the most of any kernel
+    Text ptx;
+} DeviceImage;
+
+typedef struct DeviceModule {
+    const CudaOptions *options;
+    // The first is for all of the chosen GPUs. Hopper's kernels go to the last.
+    DeviceImage images[2];
+    int image_count;
+    VEC(TileCudaKernel) kernels;
+    VEC(TileCudaMessage) messages;
+    Map message_numbers; // interned format -> int64_t
 } DeviceModule;
 
 // What a kernel's wide accesses rely on, of one array.
@@ -38,14 +47,22 @@ typedef struct KernelInput {
     Alignment relied;            // set by the kernel's code generator
 } KernelInput;
 
+// A TMA op, which has a tensor map of its own.
+typedef struct KernelMap {
+    const Op *op;
+    Boxes boxes;
+} KernelMap;
+
 // A kernel runs one op of a host function: its grid, or anything else that touches device memory. Its
 // arguments are the function's dims; the inputs; the bytes of a block's workspace; the offset in that of each
-// scratch of run-time size, and then of the rest; and the address for the op's result, if it has one.
+// scratch of run-time size, and then of the rest; and the address for the op's result, if it has one. Its
+// tensor maps follow them.
 typedef struct Kernel {
     const Op *op;
     VEC(KernelInput) inputs;
     Values constants; // and sizes, which it computes for itself
     Values sized_scratch;
+    VEC(KernelMap) maps;
     int argument_count;
     bool assumes_alignment; // of every array, to the widest vector
 

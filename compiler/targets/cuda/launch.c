@@ -1,11 +1,11 @@
 // Launches. A kernel is a closure: what its op uses from the host's function becomes its arguments.
 //
 // Arrays are promised only their elements' alignment, but 16-byte accesses need more. So a kernel that would
-// gain is made twice, and the host checks the addresses and strides to pick one.
+// gain is made twice, and the host checks the addresses and strides to pick one. Hopper's version of a
+// grid is tried ahead of both.
 #include "targets/cuda/host.h"
 
-// CUDA allows 4 KiB of parameters.
-enum { MOST_ARGUMENTS = (4096 - sizeof(TileCudaHeader)) / 8 };
+enum { MOST_ARGUMENTS = (TILE_CUDA_PARAMETER_BYTES - sizeof(TileCudaHeader)) / 8 };
 
 typedef struct Closure {
     Emitter *emitter;
@@ -65,6 +65,9 @@ static Closure close_over(Emitter *e, const Op *op) {
             capture(&closure, ir_operand(inner, i));
         if (inner->opcode == OP_SCRATCH && !type_is_static(ir_result(inner)->type))
             VEC_PUSH(e->arena, &closure.kernel.sized_scratch, ir_result(inner));
+        KernelMap map = {.op = inner};
+        if (boxes_of_op(e->arena, inner, &map.boxes))
+            VEC_PUSH(e->arena, &closure.kernel.maps, map);
     }
     closure.kernel.argument_count =
         closure.arguments.count + closure.kernel.sized_scratch.count + 2 + op->results.count;
@@ -127,7 +130,83 @@ static LlvmValue pass_workspace(Closure *closure) {
     return bytes;
 }
 
-void host_launch(Emitter *e, const Op *op, LlvmValue result) {
+// A TileCudaMap.
+static void pass_map(Closure *closure, const Boxes *boxes) {
+    Emitter *e = closure->emitter;
+    const Op *grid = closure->kernel.op;
+    const Value *array = boxes->array;
+    if (array->region == ir_grid_body(grid))
+        array = ir_grid_source(grid, array->index - grid->as.grid->axis_count);
+    const Memory *memory = memory_of_ref(e, array);
+    pass(closure, memory->base);
+    pass(closure, llvm_i64(e, dtype_size(memory->dtype)));
+    pass(closure, llvm_i64(e, memory->rank));
+    for (int axis = memory->rank - 1; axis >= memory->rank - TILE_CUDA_MAP_RANK; axis--) {
+        pass(closure, axis < 0 ? llvm_i64(e, 0) : emit_extent(e, array->type, axis));
+        pass(closure, axis < 0 ? llvm_i64(e, 0) : stride_in_bytes(e, memory, axis));
+        pass(closure, llvm_i64(e, axis < 0 ? 0 : boxes->shape[axis]));
+    }
+}
+
+// Blocks form clusters only if their steps can all be paired.
+static LlvmValue cluster_size(Emitter *e, const Op *op) {
+    LlvmValue one = llvm_i64(e, 1);
+    if (!is_hopper_grid(op) || op->as.grid->gpu.cluster < 2)
+        return one;
+    LlvmValue size = llvm_i64(e, op->as.grid->gpu.cluster),
+              steps = llvm_resize(e, scalar_of(e, ir_operand(op, op->as.grid->axis_count - 2)), e->i64, true);
+    return llvm_select(e, llvm_compare_with(e, LLVMIntEQ, llvm_urem(e, steps, size), 0), size, one);
+}
+
+// Returns what tile_rt_cuda_launch does.
+static LlvmValue emit_launch(Closure *closure, LlvmValue number, LlvmValue result) {
+    Emitter *e = closure->emitter;
+    const Kernel *kernel = &closure->kernel;
+    LlvmValue steps = count_steps(e, kernel->op), workspace = pass_workspace(closure);
+    if (result)
+        pass(closure, result);
+    for (int i = 0; i < kernel->maps.count; i++)
+        pass_map(closure, &kernel->maps.items[i].boxes);
+    // A TileCudaLaunch.
+    LlvmValue fields[] = {number,
+                          steps,
+                          llvm_i64(e, kernel->threads),
+                          llvm_i64(e, kernel->shared_bytes),
+                          workspace,
+                          llvm_i64(e, kernel->mesh_bytes),
+                          llvm_i64(e, kernel->prints),
+                          llvm_i64(e, is_hopper_grid(kernel->op) ? kernel->op->as.grid->gpu.resident : 0),
+                          cluster_size(e, kernel->op),
+                          llvm_i64(e, kernel->argument_count),
+                          llvm_i64(e, kernel->maps.count)};
+    LlvmValues words = {0};
+    for (int i = 0; i < COUNT_OF(fields) + closure->arguments.count; i++)
+        VEC_PUSH(e->arena, &words,
+                 i < COUNT_OF(fields) ? fields[i] : closure->arguments.items[i - COUNT_OF(fields)]);
+    return llvm_call_named(e, "tile_rt_cuda_launch", e->i64,
+                           ARGUMENTS(frame_words(e, words.count, words.items)));
+}
+
+// Returns whether the launch was declined.
+static LlvmValue try_on_hopper(Emitter *e, const Op *grid) {
+    Closure closure = close_over(e, grid);
+    Kernel *kernel = &closure.kernel;
+    if (kernel->argument_count + (kernel->maps.count * TILE_CUDA_MAP_BYTES + TILE_CUDA_MAP_ALIGNMENT) / 8 >
+        MOST_ARGUMENTS)
+        return LLVMConstAllOnes(e->i1);
+    kernel->assumes_alignment = true;
+    kernel_define(&host_of(e)->device, e, kernel);
+    LlvmValue aligned = is_aligned(e, kernel), declined = llvm_i64(e, TILE_CUDA_DECLINED),
+              variable = frame_variable_of(e, declined);
+    LLVMBasicBlockRef after = flow_if(e, aligned ? aligned : LLVMConstAllOnes(e->i1));
+    llvm_store(e, emit_launch(&closure, llvm_i64(e, kernel->number), NULL), variable);
+    flow_end_if(e, after);
+    LlvmValue status = frame_read(e, variable), is_declined = llvm_compare(e, LLVMIntEQ, status, declined);
+    frame_return_if_failed(e, llvm_select(e, is_declined, llvm_i64(e, TILE_OK), status));
+    return is_declined;
+}
+
+static void launch_anywhere(Emitter *e, const Op *op, LlvmValue result) {
     Closure closure = close_over(e, op);
     Kernel *kernel = &closure.kernel, general = *kernel;
     if (kernel->argument_count > MOST_ARGUMENTS) {
@@ -144,22 +223,13 @@ void host_launch(Emitter *e, const Op *op, LlvmValue result) {
         kernel_define(&host_of(e)->device, e, &general);
         number = llvm_select(e, aligned, number, llvm_i64(e, general.number));
     }
-    LlvmValue steps = count_steps(e, op), workspace = pass_workspace(&closure);
-    if (result)
-        pass(&closure, result);
-    // A TileCudaLaunch.
-    LlvmValue fields[] = {number,
-                          steps,
-                          llvm_i64(e, kernel->threads),
-                          llvm_i64(e, kernel->shared_bytes),
-                          workspace,
-                          llvm_i64(e, kernel->mesh_bytes),
-                          llvm_i64(e, kernel->prints),
-                          llvm_i64(e, kernel->argument_count)};
-    LlvmValues words = {0};
-    for (int i = 0; i < COUNT_OF(fields) + closure.arguments.count; i++)
-        VEC_PUSH(e->arena, &words,
-                 i < COUNT_OF(fields) ? fields[i] : closure.arguments.items[i - COUNT_OF(fields)]);
-    frame_return_if_failed(e, llvm_call_named(e, "tile_rt_cuda_launch", e->i64,
-                                              ARGUMENTS(frame_words(e, words.count, words.items))));
+    frame_return_if_failed(e, emit_launch(&closure, number, result));
+}
+
+void host_launch(Emitter *e, const Op *op, LlvmValue result) {
+    const Op *hopper = op->opcode == OP_GRID ? hopper_grid_of(e->dataflow->func) : NULL;
+    LLVMBasicBlockRef after = hopper ? flow_if(e, try_on_hopper(e, hopper)) : NULL;
+    launch_anywhere(e, op, result);
+    if (after)
+        flow_end_if(e, after);
 }

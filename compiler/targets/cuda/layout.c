@@ -67,22 +67,6 @@ bool layout_equal(const ThreadLayout *a, const ThreadLayout *b) {
     return true;
 }
 
-static bool is_byte(Dtype dtype) {
-    return dtype == DTYPE_I8 || dtype == DTYPE_U8;
-}
-
-bool uses_tensor_cores(const Op *dot, const CudaOptions *options) {
-    const Type *left = ir_operand(dot, 0)->type, *right = ir_operand(dot, 1)->type;
-    int rank = left->rank;
-    bool has_instruction =
-        (is_byte(left->dtype) && is_byte(right->dtype)) ||
-        (left->dtype == right->dtype &&
-         (dtype_is_half(left->dtype) || (left->dtype == DTYPE_F32 && options->allows_tf32)));
-    return has_instruction && left->shape[rank - 2] % MMA_ROWS == 0 &&
-           right->shape[rank - 1] % MMA_COLUMNS == 0 &&
-           left->shape[rank - 1] * dtype_size(left->dtype) % MMA_DEPTH_BYTES == 0;
-}
-
 // Four neighbouring lanes share a row, in which each has `run` elements together.
 static void place_lanes(ThreadLayout *layout, int rank, int run) {
     for (int i = 0; i < WARP_BITS; i++) {
@@ -97,20 +81,12 @@ ThreadLayout layout_of_accumulator(int thread_bits, int rank) {
     return layout;
 }
 
-ThreadLayout layout_of_left_operand(const ThreadLayout *result, const Op *dot) {
+ThreadLayout layout_of_left_operand(const ThreadLayout *result, const Op *dot, bool in_warpgroups) {
     const Type *left = ir_operand(dot, 0)->type;
     int axes[LIMIT_RANK];
     for (int axis = 0; axis < left->rank; axis++)
         axes[axis] = axis < left->rank - 1 ? axis : -1;
     ThreadLayout layout = layout_project(result, left->rank, axes);
-    place_lanes(&layout, left->rank, 4 / dtype_size(left->dtype));
+    place_lanes(&layout, left->rank, 4 / dtype_size(multiplied_as(dot, 0, in_warpgroups)));
     return layout;
-}
-
-bool swaps_last_axes(const Op *op) {
-    int rank = op && op->opcode == OP_TRANSPOSE ? ir_result(op)->type->rank : 0;
-    for (int axis = 0; axis < rank - 2; axis++)
-        if (op->as.permutation[axis] != axis)
-            return false;
-    return rank >= 2 && op->as.permutation[rank - 1] == rank - 2;
 }

@@ -3,15 +3,9 @@
 #define TARGETS_CUDA_LAYOUT_H
 
 #include "analysis/fusion.h"
-#include "targets/cuda/gpus.h"
+#include "targets/cuda/products.h"
 
-enum {
-    VECTOR_BYTES = 16, // of the widest load or store
-    // An mma.sync multiplies MMA_ROWS x MMA_DEPTH_BYTES by MMA_DEPTH_BYTES x MMA_COLUMNS.
-    MMA_ROWS = 16,
-    MMA_COLUMNS = 8,
-    MMA_DEPTH_BYTES = 32,
-};
+enum { VECTOR_BYTES = 16 }; // of the widest load or store
 
 // One in which every thread holds everything.
 ThreadLayout layout_replicated(int thread_bits);
@@ -28,14 +22,10 @@ int64_t layout_registers(const ThreadLayout *layout, const Type *type);
 ThreadLayout layout_project(const ThreadLayout *layout, int rank, const int *axes);
 bool layout_equal(const ThreadLayout *a, const ThreadLayout *b);
 
-// Whether a product's types and shapes suit mma.sync.
-bool uses_tensor_cores(const Op *dot, const CudaOptions *options);
 // The lanes of a warp as mma.sync has them in its result, with no warp placed.
 ThreadLayout layout_of_accumulator(int thread_bits, int rank);
 // The layout in which it takes its left operand, given that of its result.
-ThreadLayout layout_of_left_operand(const ThreadLayout *result, const Op *dot);
-// `op` may be NULL.
-bool swaps_last_axes(const Op *op);
+ThreadLayout layout_of_left_operand(const ThreadLayout *result, const Op *dot, bool in_warpgroups);
 
 // nest_uses.c
 

@@ -139,7 +139,8 @@ static int choose_vector(const NestUses *nest) {
 NestUses nest_uses_of(Arena *arena, const Op *op) {
     NestUses nest = {.op = op, .domain = type_scalar(DTYPE_BOOL), .lane_axis = -1};
     UseFinder finder = {.arena = arena, .nest = &nest};
-    if (!op_runs_in_place(op) || op->regions.count || ir_synchronises(op) || op->opcode == OP_ASYNC_WAIT)
+    if (!op_runs_in_place(op) || op->regions.count || ir_synchronises(op) ||
+        (op_has(op, TRAIT_GPU) && op->opcode != OP_ASYNC_COPY))
         return nest;
     if (op->opcode == OP_STORE) {
         visit_store(&finder, op);

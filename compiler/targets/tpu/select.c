@@ -316,8 +316,7 @@ static void select_op(Selector *selector, const Op *op, const TsoPlace *results,
     case OP_IF: select_if(selector, op); break;
     case OP_FOR: (ir_is_device_loop(op) ? select_device_loop : select_for)(selector, op); break;
     case OP_WHILE: select_while(selector, op); break;
-    case OP_ASYNC_COPY:
-    case OP_ASYNC_WAIT:
+    case ANY_GPU_OP:
     case OP_YIELD: assign(selector, results, op->operands.count, op->operands.items); break;
     case OP_GRID: select_grid(selector, op); break;
     case OP_CALL: select_call(selector, op); break;

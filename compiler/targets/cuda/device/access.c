@@ -3,18 +3,14 @@
 // around.
 #include "targets/cuda/device/device.h"
 
+enum { MOST_WORDS = 4 }; // that one instruction moves
+
 // One instruction's share of a vector.
 typedef struct Piece {
     Point point;
     int first, count; // lanes
     LlvmValue predicate;
 } Piece;
-
-// An address whose constant part is kept apart, since instructions add one for free.
-typedef struct SplitAddress {
-    LlvmValue base;
-    int64_t offset;
-} SplitAddress;
 
 static LlvmValue lane_of(Emitter *e, LlvmValue value, int lane) {
     return value && llvm_lanes(value) ? llvm_lane(e, value, lane) : value;
@@ -30,7 +26,21 @@ static Point point_of_lane(Emitter *e, const Point *point, int rank, int lane) {
     return result;
 }
 
-static SplitAddress locate(Device *device, const DeviceRef *ref, const Point *point) {
+// How much further on a column is than if the rows were not cut into panels.
+static SplitAddress panel_offset(Emitter *e, const DeviceRef *ref, Coordinate column) {
+    Panels panels = ref->array->panels;
+    int64_t width = panels.span / dtype_size(ref->dtype), gap = panels.bytes_each - panels.span;
+    SplitAddress offset = {LLVMConstNull(e->i32), panels.count > 1 ? column.offset / width * gap : 0};
+    if (panels.count > 1 && column.base) {
+        LlvmValue rest =
+            llvm_add_integer(e, llvm_resize(e, column.base, e->i32, true), column.offset % width);
+        offset.base = llvm_mul(e, llvm_shift_right(e, rest, __builtin_ctzll((uint64_t)width)),
+                               llvm_integer_like(rest, gap));
+    }
+    return offset;
+}
+
+SplitAddress device_locate(Device *device, const DeviceRef *ref, const Point *point) {
     Emitter *e = &device->emitter;
     LLVMTypeRef type = LLVMTypeOf(ref->address);
     LlvmValue own = LLVMConstNull(type), uniform = own;
@@ -46,6 +56,11 @@ static SplitAddress locate(Device *device, const DeviceRef *ref, const Point *po
             uniform =
                 llvm_add(e, uniform, llvm_mul(e, llvm_integer_like(own, at.offset), ref->strides[axis]));
     }
+    if (ref->array->panels.span) {
+        SplitAddress further = panel_offset(e, ref, point->at[ref->rank - 1]);
+        own = llvm_add(e, own, further.base);
+        offset += further.offset;
+    }
     return (SplitAddress){llvm_add(e, llvm_add(e, ref->address, own), uniform), offset};
 }
 
@@ -53,7 +68,7 @@ static SplitAddress locate(Device *device, const DeviceRef *ref, const Point *po
 static SplitAddress swizzled(Device *device, const DeviceRef *ref, const Point *point) {
     Emitter *e = &device->emitter;
     const DeviceArray *array = ref->array;
-    SplitAddress address = locate(device, ref, point);
+    SplitAddress address = device_locate(device, ref, point);
     if (!array->swizzle_mask)
         return address;
     int64_t low = address.offset & ((INT64_C(8) * VECTOR_BYTES << array->swizzle_shift) - 1);
@@ -110,7 +125,7 @@ static int lanes_per_piece(Device *device, const DeviceRef *ref, const Point *po
     }
     if (lane_axis < 0 || (mask && llvm_lanes(mask)))
         return 1;
-    SplitAddress address = locate(device, ref, point);
+    SplitAddress address = device_locate(device, ref, point);
     int64_t count = least(least(width, VECTOR_BYTES / size),
                           device_multiple(device, llvm_add_integer(e, address.base, address.offset)) / size);
     bool is_guarded = false;
@@ -204,7 +219,7 @@ static void load_words(Device *device, const DeviceRef *ref, const Piece *piece,
             loaded[i] = lane_of(e, load, i);
         return;
     }
-    LlvmValue inputs[2 + MOST_PTX_RESULTS] = {piece->predicate, device_address(device, ref, &piece->point)};
+    LlvmValue inputs[2 + MOST_WORDS] = {piece->predicate, device_address(device, ref, &piece->point)};
     for (int i = 0; i < words.count; i++)
         inputs[2 + i] =
             llvm_resize(e, ptx_pack(e, fallbacks, i * words.lanes, words.lanes), words.in_register, false);
@@ -297,8 +312,7 @@ static LlvmValue load_memory(Device *device, const DeviceRef *ref, const Point *
     LlvmValue vector = LLVMGetPoison(LLVMVectorType(element, (unsigned)width));
     for (int first = 0; first < width; first += count) {
         Piece piece = piece_at(device, ref, point, first, count, mask);
-        LlvmValue fallbacks = LLVMGetPoison(LLVMVectorType(element, (unsigned)count)),
-                  loaded[MOST_PTX_RESULTS];
+        LlvmValue fallbacks = LLVMGetPoison(LLVMVectorType(element, (unsigned)count)), loaded[MOST_WORDS];
         for (int lane = 0; lane < count; lane++)
             fallbacks =
                 llvm_with_lane(e, fallbacks, lane, fallback(e, ref, &piece, first + lane, mask, other));
@@ -329,7 +343,7 @@ LlvmValue device_load(Device *device, const DeviceRef *ref, const Point *point, 
 static void store_piece(Device *device, const DeviceRef *ref, const Piece *piece, LlvmValue value) {
     Emitter *e = &device->emitter;
     PieceWords words = words_of(e, ref, piece->count);
-    LlvmValue inputs[2 + MOST_PTX_RESULTS] = {piece->predicate, device_address(device, ref, &piece->point)};
+    LlvmValue inputs[2 + MOST_WORDS] = {piece->predicate, device_address(device, ref, &piece->point)};
     for (int i = 0; i < words.count; i++)
         inputs[2 + i] = llvm_resize(e, ptx_pack(e, value, piece->first + i * words.lanes, words.lanes),
                                     words.in_register, false);

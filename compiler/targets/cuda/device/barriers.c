@@ -1,13 +1,16 @@
 // Places barriers, in the one pass that emits the code. A statement that reads what another thread may still
 // be writing, or writes what it may still be using, waits for the whole block first. At the end of a loop's
 // body, what is pending is checked against what the next pass does before its own first barrier.
-#include "targets/cuda/device/device.h"
+#include "targets/cuda/device/hopper.h"
 
 // A longer list is ended by a barrier, which keeps the checks linear.
 enum { MOST_PENDING = 64 };
 
 void device_barrier(Device *device) {
-    ptx(&device->emitter, PTX_COLLECTIVE, NULL, "bar.sync 0;", 0, NULL);
+    if (device->hopper)
+        hopper_barrier(device);
+    else
+        ptx(&device->emitter, PTX_COLLECTIVE, NULL, "bar.sync 0;", 0, NULL);
     device->hazards = (Hazards){.covered_loops = device->passes.count};
 }
 
@@ -28,6 +31,12 @@ static void add_touch(Arena *arena, Touches *touches, Touch touch) {
             return;
         }
     VEC_PUSH(arena, touches, touch);
+}
+
+void device_await_writes(Device *device) {
+    for (int i = 0; i < device->hazards.pending.count; i++)
+        if (device->hazards.pending.items[i].is_write)
+            device_barrier(device);
 }
 
 void device_await(Device *device, const DeviceRef *ref, bool is_write) {
@@ -84,7 +93,7 @@ void device_emit_region(Emitter *e, const Region *region) {
 void device_begin_pass(Emitter *e, const Op *loop, int64_t trips) {
     Device *device = device_of(e);
     VEC_PUSH(e->arena, &device->passes, (OpenPass){.is_only = trips == 1});
-    if (loop->opcode == OP_WHILE && device->mesh)
+    if (device->mesh && loop->opcode == OP_WHILE)
         mesh_poll(device);
 }
 
@@ -96,5 +105,6 @@ void device_end_pass(Emitter *e, const Op *loop) {
         if (conflicts(&device->hazards.pending, pass->exposed.items[i]))
             device_barrier(device);
     device->passes.count--;
-    join(e->arena, device->branches, &device->hazards);
+    if (device->branches)
+        join(e->arena, device->branches, &device->hazards);
 }

@@ -33,6 +33,7 @@ typedef struct DeviceArray {
     // Shared memory's 16-byte pieces are permuted within each row, so that a column is in eight banks: the
     // address is xor-ed with (address >> swizzle_shift) & swizzle_mask.
     int swizzle_shift, swizzle_mask;
+    Panels panels;              // if it is laid out so; its strides are then those within one panel
     const ThreadLayout *layout; // in registers
     LlvmValue *variables;       // the same: one for each of a thread's elements
     LlvmValue local;            // in local memory
@@ -80,14 +81,16 @@ typedef struct Device {
     Emitter emitter; // first, so that a Backend's functions find the rest
     DeviceModule *module;
     Kernel *kernel;
-    int thread_bits;
-    bool copies_ahead;      // it has asynchronous copies
-    LlvmValue thread, step; // i32 and i64
-    LlvmValue is_active;    // whether the current point is this thread's to touch
-    Map refs;               // ref -> DeviceRef
-    Map multiples;          // LlvmValue -> a power of two that divides it
-    Map thread_offsets;     // interned description -> LlvmValue
-    Map read_across;        // the storages that are read across their rows
+    int thread_bits;           // less Hopper's producer
+    int64_t most_shared_bytes; // that the block may take
+    bool copies_ahead;         // it has asynchronous copies
+    LlvmValue thread;          // i32
+    LlvmValue step;            // a variable: its number in row-major order, as i64
+    LlvmValue is_active;       // whether the current point is this thread's to touch
+    Map refs;                  // ref -> DeviceRef
+    Map multiples;             // LlvmValue -> a power of two that divides it
+    Map thread_offsets;        // interned description -> LlvmValue
+    Map read_across;           // the storages that are read across their rows
 
     BufferPool shared, workspace;
     LlvmValue block_workspace;
@@ -98,6 +101,7 @@ typedef struct Device {
     LLVMBasicBlockRef faulted; // NULL until a fault needs it
     LlvmValues fault_words;    // variables: the message, then its values
     struct DeviceMesh *mesh;   // NULL unless there are several cores
+    struct Hopper *hopper;     // NULL unless this is Hopper's version of a grid
 } Device;
 
 static inline Device *device_of(Emitter *e) {
@@ -119,6 +123,17 @@ LLVMBasicBlockRef device_if_first_thread(Device *device);
 // Ends the current block by ending the thread, ahead of time.
 void device_stop(Device *device);
 
+// steps.c. Both bind a grid's indices and its blocks.
+
+// To the step that is this thread block's.
+void device_enter_step(Device *device, const Op *grid);
+// A loop over the steps of a persistent block.
+typedef struct StepLoop {
+    LLVMBasicBlockRef again, done;
+} StepLoop;
+StepLoop device_begin_steps(Device *device, const Op *grid);
+void device_end_steps(Device *device, StepLoop loop);
+
 // refs.c
 static inline const DeviceRef *device_ref(const Device *device, const Value *ref) {
     return map_get(&device->refs, ref);
@@ -132,6 +147,10 @@ void device_bind_ref(Device *device, const Value *ref, DeviceRef to);
 DeviceRef device_dense_ref(Device *device, DeviceArray array, LlvmValue address);
 void device_emit_scratch(Device *device, const Op *op);
 void device_emit_view(Device *device, const Op *op);
+// Shared memory for as long as the kernel runs, next to what was last reserved. Returns the offset.
+int64_t device_reserve_shared(Device *device, int64_t bytes);
+// The start of shared memory, as i32.
+LlvmValue device_shared_memory(Device *device);
 // A buffer for as long as the current op.
 DeviceRef device_temporary(Device *device, Dtype dtype, int64_t count);
 // As i64.
@@ -153,6 +172,12 @@ void device_copy_async(Device *device, const DeviceRef *from, const DeviceRef *t
                        int width);
 // Of the first lane, as an integer.
 LlvmValue device_address(Device *device, const DeviceRef *ref, const Point *point);
+// The same, before any swizzle. Its constant part is kept apart, since instructions add one for free.
+typedef struct SplitAddress {
+    LlvmValue base;
+    int64_t offset;
+} SplitAddress;
+SplitAddress device_locate(Device *device, const DeviceRef *ref, const Point *point);
 // Whether each row of a ref starts on a vector's boundary.
 bool device_has_aligned_rows(Device *device, const DeviceRef *ref);
 
@@ -160,6 +185,8 @@ bool device_has_aligned_rows(Device *device, const DeviceRef *ref);
 void device_barrier(Device *device);
 // Puts a barrier ahead of an access if another thread may still be at one that conflicts.
 void device_await(Device *device, const DeviceRef *ref, bool is_write);
+// The same, for a read of anything.
+void device_await_writes(Device *device);
 // Notes an access, for those that follow.
 void device_touch(Device *device, const DeviceRef *ref, bool is_write);
 // Both, for all that a nest does.

@@ -1,9 +1,8 @@
 // The nest of a product: a thread keeps a tile of sums in registers for the whole depth, and then applies the
 // elementwise ops that follow. Types and shapes that tensor cores cannot take use multiply-adds.
-#include "targets/cuda/device/nest.h"
+#include "targets/cuda/device/hopper.h"
 
 enum {
-    MMA_SUMS = 128,
     MMA_COLUMN_VECTORS = 16,
     FMA_SIDE = 8,  // of a thread's tile
     FMA_DEPTH = 4, // that one load of the left operand covers
@@ -53,16 +52,6 @@ static void multiply_in_lanes(const ProductTile *tile) {
     loop_end(e, &loop);
 }
 
-// What the product is added to as it is stored, or NULL. Tensor cores start from that, so that an accumulator
-// needs no second set of registers.
-static const Value *addend_of(Arena *arena, const Op *store, const Op *dot) {
-    const Op *add = ir_defined_by(ir_operand(store, 1), OP_ELEMENTWISE);
-    for (int i = 0; add && add->as.elementwise.operation == ELEMENTWISE_ADD && i < 2; i++)
-        if (ir_operand(add, i) == ir_result(dot) && !fusion_of(arena, ir_operand(add, 1 - i)).dot)
-            return ir_operand(add, 1 - i);
-    return NULL;
-}
-
 static NestPoint point_of_sum(const ProductTile *tile, int index) {
     int columns = tile->columns.points.count;
     NestPoint row = nest_point_join(tile->nest, &tile->batch, &tile->rows.points.items[index / columns]);
@@ -86,7 +75,10 @@ static void emit_tile(const ProductTile *tile, bool on_tensor_cores) {
         tile->sums[i] =
             frame_variable_of(e, addend ? evaluate_vector(&evaluation, addend, &at.point) : zeros);
     }
-    (on_tensor_cores ? multiply_on_tensor_cores : multiply_in_lanes)(tile);
+    if (device->hopper)
+        wgmma_multiply(tile, addend != NULL);
+    else
+        (on_tensor_cores ? multiply_on_tensor_cores : multiply_in_lanes)(tile);
     for (int i = 0; i < count; i++) {
         NestPoint at = point_of_sum(tile, i);
         Evaluation evaluation =
@@ -98,27 +90,37 @@ static void emit_tile(const ProductTile *tile, bool on_tensor_cores) {
     }
 }
 
+static void remark_on_product(Emitter *e, bool on_tensor_cores, bool in_warpgroups) {
+    if (in_warpgroups)
+        EMITTER_REMARK(e, "vector", "on Hopper, this product uses wgmma");
+    else if (on_tensor_cores)
+        EMITTER_REMARK(e, "vector", "this product runs on tensor cores");
+    else
+        EMITTER_REMARK(e, "scalar",
+                       "this product uses multiply-adds; tensor cores take bf16, f16 or bytes, in multiples "
+                       "of %d rows, %d columns and %d bytes of depth",
+                       MMA_ROWS, MMA_COLUMNS, MMA_DEPTH_BYTES);
+}
+
 void nest_emit_product(ThreadNest *nest) {
     ProductTile tile = {.nest = nest, .dot = nest->uses.root};
     bool on_tensor_cores = uses_tensor_cores(tile.dot, nest->device->module->options);
     int rows = nest->uses.domain->rank - 2;
-    if (on_tensor_cores)
-        EMITTER_REMARK(&nest->device->emitter, "vector", "this product runs on tensor cores");
-    else
-        EMITTER_REMARK(&nest->device->emitter, "scalar",
-                       "this product uses multiply-adds; tensor cores take bf16, f16 or bytes, in multiples "
-                       "of %d rows, %d columns and %d bytes of depth",
-                       MMA_ROWS, MMA_COLUMNS, MMA_DEPTH_BYTES);
-    if (on_tensor_cores) {
+    bool in_warpgroups = nest->device->hopper != NULL;
+    remark_on_product(&nest->device->emitter, on_tensor_cores, in_warpgroups);
+    if (on_tensor_cores) { // one instruction has 8 or 16 columns, or on Hopper whole panels
+        int64_t columns = nest->uses.domain->shape[rows + 1];
         nest->least_periods[rows] = MMA_ROWS;
         nest->least_periods[rows + 1] =
-            nest->uses.domain->shape[rows + 1] % (2 * (int64_t)MMA_COLUMNS) ? MMA_COLUMNS : 2 * MMA_COLUMNS;
+            least(columns & -columns, in_warpgroups ? WGMMA_PANEL_COLUMNS : 2 * MMA_COLUMNS);
     }
     Sweep batches = sweep_begin(nest, (1U << rows) - 1, 1);
-    tile.columns =
-        sweep_begin(nest, 2U << rows, on_tensor_cores ? MMA_COLUMN_VECTORS : FMA_SIDE / nest->width);
+    tile.columns = sweep_begin(nest, 2U << rows,
+                               in_warpgroups     ? WGMMA_MOST_COLUMNS / MMA_COLUMNS
+                               : on_tensor_cores ? MMA_COLUMN_VECTORS
+                                                 : FMA_SIDE / nest->width);
     tile.rows = sweep_begin(nest, 1U << rows,
-                            on_tensor_cores ? MMA_SUMS / nest->width / tile.columns.points.count : FMA_SIDE);
+                            on_tensor_cores ? MOST_SUMS / nest->width / tile.columns.points.count : FMA_SIDE);
     tile.sums = ARENA_ARRAY(nest->device->emitter.arena, LlvmValue,
                             (size_t)tile.rows.points.count * tile.columns.points.count);
     for (int i = 0; i < batches.points.count; i++) {
@@ -128,4 +130,6 @@ void nest_emit_product(ThreadNest *nest) {
     sweep_end(nest, &tile.rows);
     sweep_end(nest, &tile.columns);
     sweep_end(nest, &batches);
+    if (nest->uses.op->as.is_async)
+        wgmma_commit(nest->device);
 }

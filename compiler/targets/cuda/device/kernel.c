@@ -1,5 +1,5 @@
 // A kernel's function: takes its arguments apart, finds its step, and runs its op.
-#include "targets/cuda/device/device.h"
+#include "targets/cuda/device/hopper.h"
 
 enum { HEADER_WORDS = sizeof(TileCudaHeader) / 8, BULK_THREAD_BITS = 8 };
 
@@ -13,14 +13,11 @@ LLVMBasicBlockRef device_if_first_thread(Device *device) {
 
 // Copies in flight must not land in the next block's shared memory.
 void device_stop(Device *device) {
+    if (device->hopper)
+        hopper_stop(device);
     if (device->copies_ahead)
         ptx(&device->emitter, PTX_ORDERED, NULL, "cp.async.wait_all;", 0, NULL);
     LLVMBuildRetVoid(device->emitter.builder);
-}
-
-static LlvmValue special_register(Emitter *e, const char *name) {
-    return llvm_overloaded_intrinsic(e, arena_format(e->arena, "llvm.nvvm.read.ptx.sreg.%s", name), 0, NULL,
-                                     0, NULL);
 }
 
 static LlvmValue take_argument(LlvmValue *next) {
@@ -73,7 +70,7 @@ static LlvmValue bind_arguments(Device *device) {
         bind_scalar(e, kernel->constants.items[i], emit_scalar(e, kernel->constants.items[i]->op));
     for (int i = 0; i < kernel->inputs.count; i++)
         bind_input(device, &kernel->inputs.items[i], &next);
-    LlvmValue block = llvm_resize(e, special_register(e, "ctaid.x"), e->i64, false);
+    LlvmValue block = llvm_resize(e, ptx_special_register(e, "ctaid.x"), e->i64, false);
     LlvmValue workspace = llvm_add(e, device_header(device, offsetof(TileCudaHeader, workspace)),
                                    llvm_mul(e, block, take_argument(&next)));
     for (int i = 0; i < kernel->sized_scratch.count; i++) {
@@ -89,19 +86,9 @@ static LlvmValue bind_arguments(Device *device) {
 }
 
 static void emit_grid(Device *device, const Op *op) {
-    Emitter *e = &device->emitter;
     const Grid *grid = op->as.grid;
     const Region *body = ir_grid_body(op);
-    LlvmValue rest = device->step;
-    for (int axis = grid->axis_count - 1; axis >= 0; axis--) {
-        LlvmValue size = llvm_resize(e, scalar_of(e, ir_operand(op, axis)), e->i64, false);
-        bind_scalar(e, body->arguments.items[axis],
-                    llvm_resize(e, axis ? llvm_urem(e, rest, size) : rest, e->i32, false));
-        rest = axis ? llvm_udiv(e, rest, size) : NULL;
-    }
-    for (int i = 0; i < grid->bindings.count; i++)
-        if (grid->bindings.items[i].role != ROLE_SCRATCH)
-            device_bind_ref(device, ir_grid_block(op, i), *device_ref(device, ir_grid_source(op, i)));
+    device_enter_step(device, op);
     Scalar cores = {0};
     if (grid->kind != GRID_STEPS && ir_constant(ir_operand(op, 0), &cores) && cores.i > 1)
         mesh_begin(device, (int)cores.i);
@@ -112,10 +99,12 @@ static void emit_grid(Device *device, const Op *op) {
 
 static void emit_work(Device *device, const Op *op, LlvmValue result) {
     Emitter *e = &device->emitter;
-    if (op->opcode == OP_GRID) {
+    if (is_hopper_grid(op)) {
+        hopper_emit_grid(device, op);
+    } else if (op->opcode == OP_GRID) {
         emit_grid(device, op);
     } else if (is_bulk_transfer(op)) {
-        LlvmValue first = llvm_mul(e, device->step, llvm_i64(e, BULK_BLOCK_ELEMENTS));
+        LlvmValue first = llvm_mul(e, frame_read(e, device->step), llvm_i64(e, BULK_BLOCK_ELEMENTS));
         device_emit_bulk(device, op, first, llvm_add_integer(e, first, BULK_BLOCK_ELEMENTS));
     } else {
         device_emit_op(device, op);
@@ -127,7 +116,7 @@ static void emit_work(Device *device, const Op *op, LlvmValue result) {
     flow_end_if(e, after);
 }
 
-// The layouts of one function all have the same threads.
+// The layouts of one kernel all have the same threads.
 static void look_ahead(Device *device, const Op *op) {
     Emitter *e = &device->emitter;
     device->thread_bits = WARP_BITS;
@@ -145,39 +134,79 @@ static void look_ahead(Device *device, const Op *op) {
     }
     if (is_bulk_transfer(op))
         device->thread_bits = BULK_THREAD_BITS;
+    if (is_hopper_grid(op))
+        device->thread_bits = WARPGROUP_BITS + __builtin_ctz((unsigned)op->as.grid->gpu.warpgroups);
 }
 
-static void mark_as_kernel(Emitter *e, LlvmValue function, int threads) {
-    LLVMSetLinkage(function, LLVMExternalLinkage);
-    LLVMSetFunctionCallConv(function, LLVMPTXKernelCallConv);
-    // LLVM 21 moved the bound from an annotation to an attribute.
-    LLVMMetadataRef bound[] = {LLVMValueAsMetadata(function),
-                               LLVMMDStringInContext2(e->llvm, "maxntidx", strlen("maxntidx")),
-                               LLVMValueAsMetadata(LLVMConstInt(e->i32, (unsigned)threads, false))};
+static LLVMMetadataRef metadata_integer(Emitter *e, int value) {
+    return LLVMValueAsMetadata(LLVMConstInt(e->i32, (unsigned)value, false));
+}
+
+static void annotate(Emitter *e, const char *name, LLVMMetadataRef value) {
+    LLVMMetadataRef items[] = {LLVMValueAsMetadata(e->frame->function),
+                               LLVMMDStringInContext2(e->llvm, name, strlen(name)), value};
     LLVMAddNamedMetadataOperand(
         e->module, "nvvm.annotations",
-        LLVMMetadataAsValue(e->llvm, LLVMMDNodeInContext2(e->llvm, bound, COUNT_OF(bound))));
-    LLVMAddTargetDependentFunctionAttr(function, "nvvm.maxntid", arena_format(e->arena, "%d", threads));
+        LLVMMetadataAsValue(e->llvm, LLVMMDNodeInContext2(e->llvm, items, COUNT_OF(items))));
+}
+
+// LLVM 21 moved these from annotations to attributes.
+static void set_launch_bound(Emitter *e, const char *annotation, const char *attribute, int bound) {
+    annotate(e, annotation, metadata_integer(e, bound));
+    LLVMAddTargetDependentFunctionAttr(e->frame->function, attribute, arena_format(e->arena, "%d", bound));
+}
+
+// Without "grid_constant", LLVM would copy them to local memory, where TMA cannot read them.
+static void mark_tensor_maps(Emitter *e, int first, int count) {
+    LLVMMetadataRef *numbers = ARENA_ARRAY(e->arena, LLVMMetadataRef, count);
+    for (int i = 0; i < count; i++) {
+        unsigned number = (unsigned)(first + i) + 1;
+        LLVMAttributeRef attributes[] = {
+            LLVMCreateTypeAttribute(e->llvm, LLVMGetEnumAttributeKindForName("byval", strlen("byval")),
+                                    LLVMArrayType2(e->i8, TILE_CUDA_MAP_BYTES)),
+            LLVMCreateEnumAttribute(e->llvm, LLVMGetEnumAttributeKindForName("align", strlen("align")),
+                                    TILE_CUDA_MAP_ALIGNMENT),
+            LLVMCreateStringAttribute(e->llvm, "nvvm.grid_constant", strlen("nvvm.grid_constant"), "", 0)};
+        for (int j = 0; j < COUNT_OF(attributes); j++)
+            LLVMAddAttributeAtIndex(e->frame->function, number, attributes[j]);
+        numbers[i] = metadata_integer(e, (int)number);
+    }
+    annotate(e, "grid_constant", LLVMMDNodeInContext2(e->llvm, numbers, (size_t)count));
 }
 
 static void begin_kernel(Device *device, const char *name) {
     Emitter *e = &device->emitter;
-    int count = HEADER_WORDS + device->kernel->argument_count;
+    const Kernel *kernel = device->kernel;
+    int words = HEADER_WORDS + kernel->argument_count, count = words + kernel->maps.count;
     LLVMTypeRef *types = ARENA_ARRAY(e->arena, LLVMTypeRef, count);
     for (int i = 0; i < count; i++)
-        types[i] = e->i64;
-    mark_as_kernel(e, frame_begin_plain(e, LLVMVoidTypeInContext(e->llvm), name, count, types),
-                   device->kernel->threads);
+        types[i] = i < words ? e->i64 : e->pointer;
+    LlvmValue function = frame_begin_plain(e, LLVMVoidTypeInContext(e->llvm), name, count, types);
+    LLVMSetLinkage(function, LLVMExternalLinkage);
+    LLVMSetFunctionCallConv(function, LLVMPTXKernelCallConv);
+    set_launch_bound(e, "maxntidx", "nvvm.maxntid", kernel->threads);
+    if (is_hopper_grid(kernel->op))
+        set_launch_bound(e, "minctasm", "nvvm.minctasm", kernel->op->as.grid->gpu.resident);
+    if (kernel->maps.count)
+        mark_tensor_maps(e, words, kernel->maps.count);
     LLVMBasicBlockRef body = frame_visit(e, e->frame->entry, NULL);
-    device->thread = special_register(e, "tid.x");
-    device->step = llvm_add(e, device_header(device, offsetof(TileCudaHeader, first_step)),
-                            llvm_resize(e, special_register(e, "ctaid.x"), e->i64, false));
+    device->thread = ptx_special_register(e, "tid.x");
+    device->step =
+        frame_variable_of(e, llvm_add(e, device_header(device, offsetof(TileCudaHeader, first_step)),
+                                      llvm_resize(e, ptx_special_register(e, "ctaid.x"), e->i64, false)));
     device->is_active = device_true(device);
     frame_visit(e, body, NULL);
 }
 
 void kernel_define(DeviceModule *module, const Emitter *host, Kernel *kernel) {
-    Device device = {.emitter = module->emitter, .module = module, .kernel = kernel};
+    bool is_for_hopper = is_hopper_grid(kernel->op);
+    DeviceImage *image = &module->images[is_for_hopper ? module->image_count - 1 : 0];
+    Device device = {.emitter = image->emitter,
+                     .module = module,
+                     .kernel = kernel,
+                     .most_shared_bytes = is_for_hopper
+                                              ? hopper_shared_bytes(kernel->op->as.grid->gpu.resident)
+                                              : image->gpu.shared_bytes};
     Emitter *e = &device.emitter;
     e->dataflow = host->dataflow;
     e->liveness = host->liveness;
@@ -185,9 +214,9 @@ void kernel_define(DeviceModule *module, const Emitter *host, Kernel *kernel) {
     e->op = kernel->op;
     look_ahead(&device, kernel->op);
     kernel->number = module->kernels.count;
-    kernel->threads = 1 << device.thread_bits;
+    kernel->threads = (1 << device.thread_bits) + (is_for_hopper ? WARPGROUP_THREADS : 0);
     const char *name = arena_format(e->arena, "tile_%s_%d", e->dataflow->func->name, kernel->number);
-    VEC_PUSH(e->arena, &module->kernels, name);
+    VEC_PUSH(e->arena, &module->kernels, (TileCudaKernel){image - module->images, name});
     begin_kernel(&device, name);
     device_stop_after_fault(&device);
     emit_work(&device, kernel->op, bind_arguments(&device));
@@ -196,5 +225,5 @@ void kernel_define(DeviceModule *module, const Emitter *host, Kernel *kernel) {
     frame_end_plain(e);
     kernel->shared_bytes = device.shared.bytes;
     kernel->workspace_bytes = divide_up(device.workspace.bytes, WORKSPACE_ALIGNMENT) * WORKSPACE_ALIGNMENT;
-    module->shared_bytes = greatest(module->shared_bytes, kernel->shared_bytes);
+    image->shared_bytes = greatest(image->shared_bytes, kernel->shared_bytes);
 }

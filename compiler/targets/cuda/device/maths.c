@@ -21,10 +21,8 @@ static LlvmValue exponential(Emitter *e, LlvmValue x) {
     LlvmValue exponent = llvm_fmul(e, x, llvm_real_like(x, M_LOG2E));
     LlvmValue lost = llvm_fma(e, exponent, llvm_real_like(x, -ln2_high), x);
     lost = llvm_fma(e, exponent, llvm_real_like(x, ln2_high - M_LN2), lost);
-    LlvmValue factor = llvm_fadd(e, lost, llvm_real_like(x, 1));
-    factor = llvm_select(
-        e, llvm_fcompare_with(e, LLVMRealOLT, llvm_intrinsic(e, "llvm.fabs", ARGUMENTS(lost)), 0.5), factor,
-        llvm_real_like(x, 1));
+    LlvmValue factor = llvm_intrinsic(
+        e, "llvm.maxnum", ARGUMENTS(llvm_fadd(e, lost, llvm_real_like(x, 1)), llvm_real_like(x, 0.5)));
     return llvm_fmul(e, power_of_two(e, exponent), factor);
 }
 

@@ -65,8 +65,8 @@ void mesh_add_semaphores(Device *device, const Value *ref) {
     int64_t bytes = type_count(ref->type) * (int64_t)sizeof(TileSemaphore);
     // In the entry block, since they are checked when the core ends, whatever their scope.
     LLVMBasicBlockRef current = frame_visit(e, e->frame->entry, NULL);
-    LlvmValue address =
-        llvm_add(e, state_field(device, (size_t)mesh->bytes), llvm_mul(e, device->step, llvm_i64(e, bytes)));
+    LlvmValue address = llvm_add(e, state_field(device, (size_t)mesh->bytes),
+                                 llvm_mul(e, frame_read(e, device->step), llvm_i64(e, bytes)));
     frame_visit(e, current, NULL);
     device_bind_ref(
         device, ref,
@@ -183,11 +183,11 @@ static void emit_wait(Device *device, MeshWait wait) {
 
 static void emit_signal(Device *device, const Op *op, const DeviceRef *semaphore, LlvmValue count) {
     Emitter *e = &device->emitter;
-    LlvmValue core =
-        op->operands.count > 2 ? llvm_resize(e, scalar_of(e, ir_operand(op, 2)), e->i64, true) : device->step;
-    LlvmValue address =
-        llvm_add(e, semaphore->address,
-                 llvm_mul(e, llvm_sub(e, core, device->step), llvm_i64(e, semaphore->array->core_bytes)));
+    LlvmValue core = op->operands.count > 2 ? llvm_resize(e, scalar_of(e, ir_operand(op, 2)), e->i64, true)
+                                            : frame_read(e, device->step);
+    LlvmValue address = llvm_add(e, semaphore->address,
+                                 llvm_mul(e, llvm_sub(e, core, frame_read(e, device->step)),
+                                          llvm_i64(e, semaphore->array->core_bytes)));
     device_barrier(device);
     LLVMBasicBlockRef after = device_if_first_thread(device);
     ptx_store_release(e, llvm_add_integer(e, address, offsetof(TileSemaphore, last_added)),

@@ -1,6 +1,6 @@
 // Faults and prints. A kernel records a message's number and its values, and the runtime has the text.
 // Control flow is uniform, so a block that faults ends as one, before any bad access.
-#include "targets/cuda/device/nest.h"
+#include "targets/cuda/device/hopper.h"
 
 int64_t device_message(Device *device, int status, const char *format) {
     DeviceModule *module = device->module;
@@ -64,6 +64,8 @@ void device_fault(Emitter *e, int status, const char *format, LlvmValues words) 
         set_fault_word(device, 1 + i, values.items[i]);
     if (!device->faulted)
         device->faulted = flow_new_block(e, "faulted");
+    if (hopper_has_turn(device))
+        hopper_pass_turn(device);
     LLVMBuildBr(e->builder, device->faulted);
 }
 
@@ -79,11 +81,12 @@ LLVMBasicBlockRef device_begin_fault_record(Device *device, LlvmValue message) {
     ptx_lock(e, fault_field(device, offsetof(TileCudaFault, lock)));
     LlvmValue token = device_header(device, offsetof(TileCudaHeader, token)),
               held = ptx_load_acquire(e, token_field);
-    LlvmValue is_earlier = llvm_compare(e, LLVMIntSLT, device->step, ptx_load_acquire(e, step_field));
+    LlvmValue step = frame_read(e, device->step);
+    LlvmValue is_earlier = llvm_compare(e, LLVMIntSLT, step, ptx_load_acquire(e, step_field));
     is_earlier = llvm_and(e, is_earlier, llvm_compare(e, LLVMIntEQ, held, token));
     LLVMBasicBlockRef after = flow_if(e, llvm_or(e, llvm_compare_with(e, LLVMIntEQ, held, 0), is_earlier));
     ptx_store_release(e, token_field, token);
-    ptx_store_release(e, step_field, device->step);
+    ptx_store_release(e, step_field, step);
     ptx_store_release(e, fault_field(device, offsetof(TileCudaFault, message)), message);
     return after;
 }

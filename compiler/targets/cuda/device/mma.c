@@ -16,24 +16,22 @@ typedef struct Fragments {
     const ProductTile *tile;
     int side; // 0 for the left operand
     const Value *operand;
-    int size;                  // of an element
+    Dtype dtype;               // as the instruction takes it
+    int size;                  // of that
     int line_axis, depth_axis; // of the operand
     const DeviceRef *shared;   // if ldmatrix can load it
     bool is_swapped;           // the operand is that ref transposed
 } Fragments;
 
-// Four registers: those of one left fragment, or of two right ones.
-typedef struct Quad {
-    LlvmValue words[4];
-} Quad;
-
 static Fragments describe(const ProductTile *tile, int side) {
     const Value *operand = ir_operand(tile->dot, side);
     int rank = operand->type->rank;
+    Dtype dtype = multiplied_as(tile->dot, side, tile->nest->device->hopper);
     Fragments fragments = {tile,
                            side,
                            operand,
-                           dtype_size(operand->type->dtype),
+                           dtype,
+                           dtype_size(dtype),
                            rank - 2 + side,
                            rank - 1 - side,
                            .is_swapped = swaps_last_axes(operand->op)};
@@ -41,7 +39,7 @@ static Fragments describe(const ProductTile *tile, int side) {
     const DeviceRef *ref =
         load && !ir_mask(load) ? device_ref(tile->nest->device, ir_operand(load, 0)) : NULL;
     bool depth_is_contiguous = side == fragments.is_swapped;
-    if (ref && ref->array->space == IN_SHARED && !ref->guards.count &&
+    if (ref && ref->dtype == dtype && ref->array->space == IN_SHARED && !ref->guards.count &&
         device_has_aligned_rows(tile->nest->device, ref) && (depth_is_contiguous || fragments.size == 2) &&
         operand->type->shape[fragments.line_axis] % MMA_ROWS == 0)
         fragments.shared = ref;
@@ -101,7 +99,9 @@ static Quad evaluate_registers(const Fragments *fragments, const Point *corner, 
              coordinate_moved(thread_field(device, Q_BITS, lanes),
                               depth_half * HALF_DEPTH_BYTES / fragments->size, lanes > 1));
         Evaluation evaluation = evaluation_at(device, lanes, device_true(device));
-        quad.words[r] = ptx_pack(e, evaluate_at(&evaluation, fragments->operand, &point), 0, lanes);
+        LlvmValue elements = evaluate_at(&evaluation, fragments->operand, &point);
+        quad.words[r] = ptx_pack(
+            e, emit_convert(e, elements, fragments->operand->type->dtype, fragments->dtype), 0, lanes);
     }
     return quad;
 }
@@ -118,18 +118,36 @@ static Quad load_fragments(const Fragments *fragments, const NestPoint *lines, i
     return quad;
 }
 
-static const char *type_name(const Value *operand) {
-    Dtype dtype = operand->type->dtype;
-    return dtype == DTYPE_F32 ? "tf32" : dtype == DTYPE_I8 ? "s8" : dtype_name(dtype);
+Quad mma_left_fragment(const ProductTile *tile, const NestPoint *rows, int64_t depth) {
+    Fragments left = describe(tile, 0);
+    return load_fragments(&left, rows, 2, (Coordinate){.offset = depth});
 }
 
-static const char *instruction_for(Emitter *e, const Op *dot) {
-    const char *sum = dtype_is_float(ir_result(dot)->type->dtype) ? "f32" : "s32";
-    return arena_format(e->arena,
-                        "mma.sync.aligned.m16n8k%d.row.col.%s.%s.%s.%s {$0, $1, $2, $3}, {$4, $5, $6, $7}, "
-                        "{$8, $9}, {$0, $1, $2, $3};",
-                        MMA_DEPTH_BYTES / dtype_size(ir_operand(dot, 0)->type->dtype), sum,
-                        type_name(ir_operand(dot, 0)), type_name(ir_operand(dot, 1)), sum);
+static const char *type_name(Dtype operand) {
+    return operand == DTYPE_F32      ? "tf32"
+           : operand == DTYPE_I8     ? "s8"
+           : operand == DTYPE_F8E4M3 ? "e4m3"
+           : operand == DTYPE_F8E5M2 ? "e5m2"
+                                     : dtype_name(operand);
+}
+
+static const char *sum_type_name(const Op *dot) {
+    return dtype_is_float(ir_result(dot)->type->dtype) ? "f32" : "s32";
+}
+
+const char *mma_depth_and_types(const ProductTile *tile, const char *layouts) {
+    const Device *device = tile->nest->device;
+    Dtype left = multiplied_as(tile->dot, 0, device->hopper),
+          right = multiplied_as(tile->dot, 1, device->hopper);
+    return arena_format(device->emitter.arena, "k%d%s.%s.%s.%s", MMA_DEPTH_BYTES / dtype_size(left), layouts,
+                        sum_type_name(tile->dot), type_name(left), type_name(right));
+}
+
+static const char *instruction_for(const ProductTile *tile) {
+    return arena_format(
+        tile->nest->device->emitter.arena,
+        "mma.sync.aligned.m16n8%s.%s {$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$0, $1, $2, $3};",
+        mma_depth_and_types(tile, ".row.col"), sum_type_name(tile->dot));
 }
 
 // `sums` are the variables of the upper row and the lower.
@@ -151,7 +169,7 @@ static void multiply(Emitter *e, const char *instruction, const Quad *left, cons
 static void multiply_step(const Fragments *left, const Fragments *right, Coordinate depth) {
     const ProductTile *tile = left->tile;
     Emitter *e = &tile->nest->device->emitter;
-    const char *instruction = instruction_for(e, tile->dot);
+    const char *instruction = instruction_for(tile);
     int rows = tile->rows.points.count, columns = tile->columns.points.count;
     int together = (int)(tile->nest->least_periods[right->line_axis] / MMA_COLUMNS);
     Quad *lefts = ARENA_ARRAY(e->arena, Quad, rows);

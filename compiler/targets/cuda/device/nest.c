@@ -185,6 +185,9 @@ void nest_emit_store(Device *device, const Op *op) {
                          (int)least(sweep.points.count - first, VECTORS_IN_FLIGHT));
         sweep_end(&nest, &sweep);
     }
+    // TMA and wgmma see a thread's stores only after this.
+    if (ir_defined_by(ir_operand(op, 0), OP_PANELS))
+        ptx(&device->emitter, PTX_ORDERED, NULL, "fence.proxy.async.shared::cta;", 0, NULL);
 }
 
 // Unless it is atomic, all that may go to one element is one thread's, which takes it in order.

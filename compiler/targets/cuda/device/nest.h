@@ -70,4 +70,14 @@ void nest_emit_product(ThreadNest *nest);
 // Adds the whole product to the sums.
 void multiply_on_tensor_cores(const ProductTile *tile);
 
+// Four registers: those of one left fragment, or of two right ones.
+typedef struct Quad {
+    LlvmValue words[4];
+} Quad;
+
+// For two of this thread's rows, from `rows`.
+Quad mma_left_fragment(const ProductTile *tile, const NestPoint *rows, int64_t depth);
+// That part of an instruction's name, such as "k16.f32.bf16.bf16", with `layouts` after its first word.
+const char *mma_depth_and_types(const ProductTile *tile, const char *layouts);
+
 #endif

@@ -17,7 +17,8 @@ static void add_call_attribute(Emitter *e, LlvmValue call, const char *name) {
 }
 
 void ptx_call(Emitter *e, PtxCall call, int count, LlvmValue *inputs) {
-    LLVMTypeRef results[MOST_PTX_RESULTS], *types = ARENA_ARRAY(e->arena, LLVMTypeRef, count);
+    LLVMTypeRef *results = ARENA_ARRAY(e->arena, LLVMTypeRef, call.result_count),
+                *types = ARENA_ARRAY(e->arena, LLVMTypeRef, count);
     Text constraints = {.arena = e->arena};
     for (int i = 0; i < call.result_count; i++) {
         results[i] = call.result_type;
@@ -95,6 +96,11 @@ LlvmValue ptx_pack(Emitter *e, LlvmValue vector, int first, int count) {
     return word;
 }
 
+LlvmValue ptx_special_register(Emitter *e, const char *name) {
+    return llvm_overloaded_intrinsic(e, arena_format(e->arena, "llvm.nvvm.read.ptx.sreg.%s", name), 0, NULL,
+                                     0, NULL);
+}
+
 static LlvmValue shuffle_word(Emitter *e, LlvmValue word, int flips) {
     return ptx(e, PTX_COLLECTIVE, e->i32,
                arena_format(e->arena, "shfl.sync.bfly.b32 $0, $1, %d, 31, -1;", flips),
@@ -108,6 +114,10 @@ LlvmValue ptx_shuffle_xor(Emitter *e, LlvmValue value, int flips) {
         result = llvm_or(e, llvm_resize(e, result, e->i64, false), llvm_shift_left(e, high, 32));
     }
     return ptx_from_bits(e, result, LLVMTypeOf(value));
+}
+
+LlvmValue ptx_uniform(Emitter *e, LlvmValue value) {
+    return ptx(e, PTX_COLLECTIVE, e->i32, "shfl.sync.idx.b32 $0, $1, 0, 31, -1;", ARGUMENTS(value));
 }
 
 LlvmValue ptx_barrier_any(Emitter *e, LlvmValue condition) {

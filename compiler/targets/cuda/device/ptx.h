@@ -4,7 +4,7 @@
 
 #include "codegen/flow.h"
 
-enum { GLOBAL_ADDRESS_SPACE = 1, SHARED_ADDRESS_SPACE = 3, MOST_PTX_RESULTS = 4 };
+enum { GLOBAL_ADDRESS_SPACE = 1, SHARED_ADDRESS_SPACE = 3 };
 
 typedef enum PtxKind {
     PTX_PURE,       // its results follow from its operands
@@ -28,8 +28,12 @@ LlvmValue ptx(Emitter *e, PtxKind kind, LLVMTypeRef type, const char *text, int 
 // "{$0, $1}", or "$0" for one.
 const char *ptx_operand_list(Emitter *e, int first, int count);
 
+// One of PTX's, such as "tid.x", as i32.
+LlvmValue ptx_special_register(Emitter *e, const char *name);
 // A scalar of any type, as the lane whose number differs by `flips` has it.
 LlvmValue ptx_shuffle_xor(Emitter *e, LlvmValue value, int flips);
+// An i32 that is the same in a whole warp, in a way that shows ptxas so.
+LlvmValue ptx_uniform(Emitter *e, LlvmValue value);
 // A barrier that tells every thread whether any has `condition`.
 LlvmValue ptx_barrier_any(Emitter *e, LlvmValue condition);
 

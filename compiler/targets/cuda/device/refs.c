@@ -3,6 +3,8 @@
 #include "ir/strides.h"
 #include "targets/cuda/device/device.h"
 
+#include <limits.h>
+
 enum {
     BUFFER_ALIGNMENT = 128,      // a row of all 32 banks, which a swizzle stays inside
     MESH_SHARED_BYTES = 8 << 10, // every core of a mesh must be on the GPU at once
@@ -28,15 +30,20 @@ DeviceRef device_dense_ref(Device *device, DeviceArray array, LlvmValue address)
     return ref;
 }
 
-static LlvmValue shared_memory(Device *device) {
+LlvmValue device_shared_memory(Device *device) {
     Emitter *e = &device->emitter;
     LlvmValue memory = LLVMGetNamedGlobal(e->module, "tile_shared");
     if (!memory) {
         memory = LLVMAddGlobalInAddressSpace(e->module, LLVMArrayType2(e->i8, 0), "tile_shared",
                                              SHARED_ADDRESS_SPACE);
-        LLVMSetAlignment(memory, BUFFER_ALIGNMENT);
+        LLVMSetAlignment(memory, PANELS_ALIGNMENT);
     }
     return LLVMBuildFreeze(e->builder, LLVMConstPtrToInt(memory, e->i32), "shared");
+}
+
+int64_t device_reserve_shared(Device *device, int64_t bytes) {
+    return buffers_place(device->emitter.arena, &device->shared,
+                         divide_up(bytes, BUFFER_ALIGNMENT) * BUFFER_ALIGNMENT, 0, INT_MAX);
 }
 
 // Places a buffer unless that takes the pool past `most` bytes; -1 then.
@@ -58,11 +65,11 @@ static DeviceRef allocate(Device *device, const Type *type, int last_use) {
         divide_up(type_count(type) * dtype_size(type->dtype), BUFFER_ALIGNMENT) * BUFFER_ALIGNMENT;
     int now = dataflow_position(e->dataflow, e->op);
     int64_t offset = try_to_place(e->arena, &device->shared, bytes, now, last_use,
-                                  device->mesh ? MESH_SHARED_BYTES : device->module->gpu.shared_bytes);
+                                  device->mesh ? MESH_SHARED_BYTES : device->most_shared_bytes);
     bool is_shared = offset >= 0;
     if (!is_shared)
         offset = buffers_place(e->arena, &device->workspace, bytes, now, last_use);
-    LlvmValue base = is_shared ? shared_memory(device) : device->block_workspace;
+    LlvmValue base = is_shared ? device_shared_memory(device) : device->block_workspace;
     device_assume_multiple(device, base, BUFFER_ALIGNMENT);
     DeviceArray array = {
         is_shared ? IN_SHARED : IN_GLOBAL, type,

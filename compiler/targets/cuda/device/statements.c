@@ -1,5 +1,5 @@
 // Walks a region of device code, and emits each op that does its work where it stands.
-#include "targets/cuda/device/nest.h"
+#include "targets/cuda/device/hopper.h"
 
 static void emit_scalar_op(Device *device, const Op *op) {
     Emitter *e = &device->emitter;
@@ -42,6 +42,8 @@ void device_emit_op(Device *device, const Op *op) {
         nest_emit_async_copy(device, op);
     else if (op->opcode == OP_ASYNC_WAIT)
         emit_async_wait(device, op);
+    else if (op_has(op, TRAIT_GPU))
+        hopper_emit_op(device, op);
     else if (op->opcode == OP_BOUNDS)
         emit_bounds(e, op);
     else if (op->opcode == OP_CHECK)

@@ -13,9 +13,7 @@
 #include <stdlib.h>
 
 enum {
-    MOST_REGISTERS = 128,          // that one scratch takes of a thread's 255
-    BLOCK_REGISTERS = 64 << 10,    // that all of a block's threads have
-    ACCUMULATORS_PER_THREAD = 128, // on tensor cores: a warp's tile is 64 x 64
+    MOST_REGISTERS = 128, // that one scratch takes of a thread's 255
     FMA_ACCUMULATORS_PER_THREAD = 64,
     ELEMENTS_PER_THREAD = 16,
     USUAL_THREADS = 256,
@@ -40,6 +38,7 @@ typedef struct Candidate {
 typedef struct Assigner {
     Arena *arena;
     const CudaOptions *options;
+    int warpgroups; // in Hopper's version of a grid, else 0
     int thread_bits;
     bool chains_rows; // products' rows are reduced, or multiplied again, so a warp should have whole rows
     VEC(LaidNest *) nests;
@@ -119,12 +118,14 @@ static void choose_threads(Assigner *assigner) {
         other = greatest(other, threads_wanted(nest));
     }
     assigner->chains_rows |= second > 0;
-    threads = largest ? greatest((largest + second) / ACCUMULATORS_PER_THREAD,
+    threads = largest ? greatest((largest + second) / MOST_SUMS,
                                  least(largest / ELEMENTS_PER_THREAD, 4 * WARP_THREADS))
                       : other;
     threads = assigner->options->warps
                   ? assigner->options->warps * WARP_THREADS
                   : least(greatest(threads, WARP_THREADS), largest ? USUAL_THREADS : 2 * USUAL_THREADS);
+    if (assigner->warpgroups)
+        threads = (int64_t)assigner->warpgroups * WARPGROUP_THREADS;
     assigner->thread_bits = __builtin_ctz((unsigned)round_up_to_power_of_two(threads));
 }
 
@@ -152,6 +153,25 @@ static ThreadLayout lay_out_accumulator(const Assigner *assigner, const Type *ty
         }
         if (best >= 0)
             place_bit(&layout, i, best, bits[best]++);
+    }
+    return layout;
+}
+
+// A wgmma gives each of its four warps 16 rows. Warpgroups divide the rows or batches further, or else take
+// halves of the columns, since one instruction's columns are neighbours.
+static ThreadLayout lay_out_warpgroups(const Assigner *assigner, const Type *type) {
+    ThreadLayout layout = layout_of_accumulator(assigner->thread_bits, type->rank);
+    int bits[LIMIT_RANK] = {0}, rows = type->rank - 2;
+    int64_t columns = type->shape[rows + 1];
+    bits[rows] = __builtin_ctz(MMA_ROWS);
+    for (int i = WARP_BITS; i < assigner->thread_bits; i++) {
+        int axis = rows;
+        while (axis >= 0 && type->shape[axis] % (INT64_C(2) << bits[axis]))
+            axis--;
+        if (axis >= 0)
+            place_bit(&layout, i, axis, bits[axis]++);
+        else if (is_power_of_two(columns) && columns > WGMMA_PANEL_COLUMNS)
+            place_bit(&layout, i, rows + 1, __builtin_ctzll((uint64_t)(columns /= 2)));
     }
     return layout;
 }
@@ -242,8 +262,9 @@ static void place_nest(Assigner *assigner, LaidNest *nest) {
         return;
     unsigned fixed = nest->on_tensor_cores ? ~0U : 0;
     nest->is_placed = true;
-    nest->layout = nest->on_tensor_cores ? lay_out_accumulator(assigner, nest->uses.domain)
-                                         : layout_replicated(assigner->thread_bits);
+    nest->layout = !nest->on_tensor_cores ? layout_replicated(assigner->thread_bits)
+                   : assigner->warpgroups ? lay_out_warpgroups(assigner, nest->uses.domain)
+                                          : lay_out_accumulator(assigner, nest->uses.domain);
     adopt_placed(assigner, nest, &fixed, true);
     adopt_placed(assigner, nest, &fixed, false);
     spread_threads(nest, fixed);
@@ -260,7 +281,7 @@ static void place_nest(Assigner *assigner, LaidNest *nest) {
 
 // A left operand stays in registers only if they are already as mma.sync takes them.
 static void check_left_operand(Assigner *assigner, const LaidNest *nest) {
-    ThreadLayout layout = layout_of_left_operand(&nest->layout, nest->uses.root);
+    ThreadLayout layout = layout_of_left_operand(&nest->layout, nest->uses.root, assigner->warpgroups);
     for (int i = 0; i < nest->uses.uses.count; i++) {
         const RefUse *use = &nest->uses.uses.items[i];
         Candidate *candidate = use->kind == USE_LEFT ? candidate_of(assigner, use) : NULL;
@@ -294,11 +315,16 @@ static void place_nests(Assigner *assigner) {
         check_left_operand(assigner, assigner->nests.items[i]);
 }
 
-static void assign_layouts(Arena *arena, Func *func, const CudaOptions *options) {
-    const Dataflow *dataflow = dataflow_of(arena, func);
-    Assigner assigner = {.arena = arena, .options = options};
-    for (int at = 0; at < dataflow->ops.count; at++) {
-        Op *op = dataflow->ops.items[at];
+// Of Hopper's version of a grid, or if that is NULL of all the rest.
+static void assign_in(const Dataflow *dataflow, const Op *hopper, const CudaOptions *options) {
+    Assigner assigner = {.arena = dataflow->arena,
+                         .options = options,
+                         .warpgroups = hopper ? hopper->as.grid->gpu.warpgroups : 0};
+    Ops ops = hopper ? ops_inside(dataflow, hopper) : dataflow->ops;
+    for (int at = 0; at < ops.count; at++) {
+        Op *op = ops.items[at];
+        if (is_hopper_grid(op))
+            at += ops_inside(dataflow, op).count;
         if (op->opcode == OP_SCRATCH)
             find_candidate(&assigner, dataflow, op);
         find_nest(&assigner, op);
@@ -313,6 +339,13 @@ static void assign_layouts(Arena *arena, Func *func, const CudaOptions *options)
     for (int i = 0; i < assigner.all.count; i++)
         if (assigner.all.items[i]->is_placed && !assigner.all.items[i]->is_in_memory)
             assigner.all.items[i]->scratch->layout = &assigner.all.items[i]->layout;
+}
+
+static void assign_layouts(Arena *arena, Func *func, const CudaOptions *options) {
+    const Dataflow *dataflow = dataflow_of(arena, func);
+    if (hopper_grid_of(func))
+        assign_in(dataflow, hopper_grid_of(func), options);
+    assign_in(dataflow, NULL, options);
 }
 
 static void run(Module *module, const PassOptions *options) {

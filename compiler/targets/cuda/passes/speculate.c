@@ -9,7 +9,7 @@ static bool fits_budget(const Dataflow *dataflow, const Value *value, const Op *
     if (!ir_is_inside(value, scope))
         return true;
     if (!op)
-        return value->region->parent == scope && (scope->opcode == OP_GRID || value->index == 0);
+        return value->region->parent->opcode == OP_FOR ? value->index == 0 : value->region->parent == scope;
     bool is_pure = op->opcode == OP_CONSTANT || op->opcode == OP_SIZE || op->opcode == OP_ELEMENTWISE ||
                    op->opcode == OP_VIEW ||
                    (op->opcode == OP_LOAD && dataflow_is_constant(dataflow, storage_of(ir_operand(op, 0))));

@@ -15,7 +15,6 @@
 enum {
     USUAL_STAGES = 3,
     SMALL_STAGE_BYTES = 12 << 10, // a ring of such stages gets one more
-    RESERVED_BYTES = 2 << 10,     // of shared memory, for reductions
     LEAST_TRANSPOSED_SIDE = 16,
 };
 
@@ -61,16 +60,6 @@ static bool pads_with_zeros(const Value *ref) {
         if (ref->op->as.subscripts.pad.i)
             return false;
     return true;
-}
-
-static bool follows_from_dot(const Value *value, int depth) {
-    const Op *op = value->op;
-    if (!op || !type_is_tile(value->type) || !depth)
-        return false;
-    for (int i = 0; op->opcode == OP_ELEMENTWISE && i < op->operands.count; i++)
-        if (follows_from_dot(ir_operand(op, i), depth - 1))
-            return true;
-    return op->opcode == OP_DOT;
 }
 
 static void stage_at(Stager *stager, Builder builder, StagedOperand operand, Value *tile) {
@@ -137,15 +126,13 @@ static void stage_operand(Stager *stager, StagedOperand operand) {
 
 // A left operand that is made from another product's result stays in the tensor cores' registers.
 static void stage_product(Stager *stager, Op *dot) {
-    enum { MOST_DEPTH = 12 };
     for (int side = 0; side < 2; side++) {
         StagedOperand operand = {.user = dot, .index = side};
         Builder builder = ir_builder_before(stager->arena, dot);
         if (swaps_last_axes(tile_of(operand)->op)) {
             operand = (StagedOperand){.user = ir_clone(&builder, tile_of(operand)->op, &(Map){0})};
             dot->operands.items[side] = ir_result(operand.user);
-        } else if (side == 0 && uses_tensor_cores(dot, stager->options) &&
-                   follows_from_dot(tile_of(operand), MOST_DEPTH)) {
+        } else if (side == 0 && uses_tensor_cores(dot, stager->options) && stays_in_registers(dot)) {
             continue;
         }
         stage_operand(stager, operand);
@@ -261,11 +248,13 @@ static void stage_operands(Arena *arena, Func *func, const CudaOptions *options)
     Stager stager = {.arena = arena,
                      .dataflow = dataflow_of(arena, func),
                      .options = options,
-                     .budget = gpu_of(arena, options).shared_bytes - RESERVED_BYTES};
+                     .budget = gpu_of(arena, options).shared_bytes - RESERVED_SHARED_BYTES};
     for (int at = 0; at < stager.dataflow->ops.count; at++) {
         Op *op = stager.dataflow->ops.items[at];
-        if (op->opcode == OP_DOT && type_count(ir_result(op)->type) && type_count(ir_operand(op, 0)->type) &&
-            ir_enclosing(op, OP_GRID))
+        if (is_hopper_grid(op))
+            at = dataflow_end(stager.dataflow, op);
+        else if (op->opcode == OP_DOT && type_count(ir_result(op)->type) &&
+                 type_count(ir_operand(op, 0)->type) && ir_enclosing(op, OP_GRID))
             stage_product(&stager, op);
         else if (op->opcode == OP_TRANSPOSE && ir_enclosing(op, OP_GRID))
             stage_transpose(&stager, op);
