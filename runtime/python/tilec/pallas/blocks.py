@@ -210,6 +210,7 @@ class _IndexMap:
             if isinstance(item, Ref | Value)
         ]
         given += [axis.size.node for axis in self._grid]
+        given += [index.node for index in self._t.mesh.position.values()] if self._t.mesh else []
         symbols = dict.fromkeys(
             s for s in mentions([*(axis.symbol for axis in self._grid), *given]) if isinstance(s, Symbol)
         )

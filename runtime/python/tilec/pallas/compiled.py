@@ -26,6 +26,30 @@ def _as_list(made: Any) -> list[Any]:
     return list(made) if isinstance(made, tuple) else [] if made is None else [made]
 
 
+def _is_traced(x: Any) -> bool:
+    return isinstance(x, jax_internals.Tracer)
+
+
+def _mesh_of(inputs: Sequence[Any]) -> Any:
+    """That of several devices over which any of them is spread, outside shard_map; else None."""
+    for x in inputs:
+        sharding = jax.typeof(x).sharding if _is_traced(x) else getattr(x, "sharding", None)
+        if (
+            isinstance(sharding, jax.NamedSharding)
+            and sharding.mesh.size > 1
+            and not sharding.mesh.manual_axes
+        ):
+            return sharding.mesh
+    return None
+
+
+def _placed(x: Any, mesh: Any, spec: Any) -> Any:
+    if not _is_traced(x):
+        return jax.device_put(x, jax.NamedSharding(mesh, spec))
+    place: Any = jax.reshard if mesh.explicit_axes else jax.lax.with_sharding_constraint
+    return place(x, jax.NamedSharding(mesh, spec))
+
+
 class Compiled:
     """`jit` compiles a further function in the same way, for derivatives."""
 
@@ -106,10 +130,17 @@ class Compiled:
             jax.random.key_data(x) if jax_internals.is_key(type_.dtype) else x
             for x, type_ in zip(values, self._types, strict=True)
         ]
-        if any(map(for_jax.is_staged, data)):
-            results = self._staged(data)
+        mesh = _mesh_of(data)
+        if any(map(_is_traced, data)):
+            results = self._staged([_placed(x, mesh, jax.P()) if mesh and _is_traced(x) else x for x in data])
         else:
-            results = [for_jax.from_numpy(x, for_jax.device_of(data)) for x in self._on_numpy(*data)]
+            device = None if mesh else for_jax.device_of(data)
+            results = [for_jax.from_numpy(x, device) for x in self._on_numpy(*data)]
+        if mesh:
+            # A callback would leave them on one device, in a way that later operations cannot take.
+            results = [
+                _placed(x, mesh, t.sharding.spec) for x, t in zip(results, self._result_types, strict=True)
+            ]
         return [
             jax.random.wrap_key_data(x, impl=jax_internals.key_implementation(type_.dtype))
             if jax_internals.is_key(type_.dtype)
@@ -131,7 +162,7 @@ class Compiled:
         framework, leaves = framework_of(arguments), arguments + self.imported.captured
         if self._derivatives is None:
             return self._on_refs(leaves)
-        if any(isinstance(leaf, jax_internals.Tracer) for leaf in leaves):
+        if any(map(_is_traced, leaves)):
             return self._derivatives.differentiable(self._on_jax, leaves)
         if framework == "jax" or self._has_keys:
             return self._on_jax(*leaves)

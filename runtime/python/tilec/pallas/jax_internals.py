@@ -1,6 +1,7 @@
 """Every use of JAX's private modules. When a release of JAX moves something, this is the file to change."""
 
 import contextlib
+import importlib
 import os
 import sys
 import warnings
@@ -51,6 +52,8 @@ try:
 except (ImportError, AttributeError) as error:
     raise ImportError(f"tilec.pallas supports {_RANGE}, not {jax.__version__}: {error}") from error
 
+# Later releases number the devices of a ppermute by its own order of axes.
+PERMUTES_IN_MESH_ORDER = not hasattr(config, "raise_on_ppermute_sort_diff")
 PRIVATE = "jax._src."  # the package of the modules that primitives.py lists
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 _KERNEL_LIBRARY = os.path.join(_JAX_FOLDER, "experimental", "pallas", "ops", "")
@@ -167,6 +170,13 @@ def wrap_chip_questions(wrapper: Callable[[Any, str], Any]) -> None:
         names[function] = wrapper(names[function], attribute)
 
 
+def wrap_core_mesh_maker(wrapper: Callable[[Any], Any]) -> None:
+    """Replaces create_tensorcore_mesh, in the releases where it asks the mesh of devices itself."""
+    names = vars(importlib.import_module("jax.experimental.pallas.tpu"))
+    if "create_tensorcore_mesh" in names:
+        names["create_tensorcore_mesh"] = wrapper(names["create_tensorcore_mesh"])
+
+
 def forget_chip() -> None:
     getattr(tpu_info.get_tpu_info, "cache_clear", lambda: None)()
 
@@ -191,7 +201,8 @@ def debug_checks_enabled() -> bool:
 def tracing(device_kind: str, cores: int, keeps_pipelines: bool) -> Iterator[None]:
     """Lets Pallas code that asks about the TPU be traced where there is none."""
     mesh = jax.sharding.get_abstract_mesh()
-    if mesh.abstract_device is None or mesh.abstract_device.platform != "tpu":
+    is_users = mesh.size > 0 and not mesh.manual_axes  # from jax.set_mesh, for a shard_map to find
+    if not is_users and (mesh.abstract_device is None or mesh.abstract_device.platform != "tpu"):
         device = jax.sharding.AbstractDevice(device_kind, cores, "tpu")
         mesh = jax.sharding.AbstractMesh((), (), abstract_device=device)
     with jax.sharding.use_abstract_mesh(mesh), _pipeline_primitive(keeps_pipelines), config._check_vma(False):
@@ -207,6 +218,13 @@ def full_tracebacks() -> contextlib.AbstractContextManager[Any]:
 def equation_being_lowered(frame: Any) -> Any:
     """If the frame is that of a loop over a jaxpr's equations, the one that it is at."""
     return frame.f_locals.get("eqn") if frame.f_code.co_name == "jaxpr_subcomp" else None
+
+
+def device_id(equation: Any) -> Any:
+    """That of a dma_start or a semaphore_signal, with atoms for leaves; None if it has none."""
+    if equation.primitive.name == "dma_start":
+        return equation.params["tree"].unflatten(equation.invars)[4]
+    return equation.params["args_tree"].unflatten(equation.invars)[3]
 
 
 def accessed_refs(equation: Any) -> list[tuple[Any, Any]]:

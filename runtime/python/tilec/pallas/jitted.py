@@ -19,7 +19,7 @@ from .verdict import refusal
 
 
 def type_of(leaf: Any) -> Any:
-    """What the function is traced on: the leaf's type, without its place on devices."""
+    """What the function is traced on: the leaf's type, with no more of its place on devices than the type has."""
     if hasattr(leaf, "__torch_function__"):
         return jax.ShapeDtypeStruct(
             leaf.shape, jax.dtypes.canonicalize_dtype(str(leaf.dtype).removeprefix("torch."))
@@ -33,7 +33,8 @@ def type_of(leaf: Any) -> Any:
         return jax.core.ShapedArray(
             type_.shape, type_.dtype, type_.weak_type, memory_space=type_.memory_space
         )
-    return jax.ShapeDtypeStruct(type_.shape, type_.dtype, weak_type=type_.weak_type)
+    sharding = type_.sharding if type_.sharding.mesh.explicit_axes else None
+    return jax.ShapeDtypeStruct(type_.shape, type_.dtype, weak_type=type_.weak_type, sharding=sharding)
 
 
 def _adopt(leaf: Any) -> tuple[Any, object]:
@@ -107,7 +108,8 @@ class Jitted:
             arguments = tuple(None if number in fixed else value for number, value in enumerate(arguments))
             keywords = {name: None if name in fixed else value for name, value in keywords.items()}
         leaves, tree = jax.tree_util.tree_flatten((arguments, keywords))
-        key: list[object] = [tree, jax.enable_x64.value, *[(name, type(x), x) for name, x in fixed.items()]]
+        key: list[object] = [tree, jax.enable_x64.value, jax.sharding.get_abstract_mesh()]
+        key += [(name, type(x), x) for name, x in fixed.items()]
         for i, leaf in enumerate(leaves):
             leaves[i], part = (leaf, (leaf.shape, leaf.dtype)) if type(leaf) is np.ndarray else _adopt(leaf)
             key.append(part)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from . import elements
 from .blocks import Axis, Blocking, is_set_along, spell_grid
 from .memory import Ref, Storage, Stored
+from .mesh import KernelDevices
 from .origin import Origin, Refusal
 from .syntax import Block, Node, Part, Statement, Symbol, listed
 from .translate import Grid, Item, Translator
@@ -71,6 +72,9 @@ class Kernel:
         self._precisions: set[str] = set()
         self._body = Block()
         self._has_output_in_order = False
+        self._devices = KernelDevices(t)
+        for storage, index in self._devices.indices_passed:
+            self.add(Operand(storage, (), index, is_scalar=True))
 
     def add(self, operand: Operand) -> Ref:
         argument, ref = operand.argument, operand.storage.ref()
@@ -88,7 +92,8 @@ class Kernel:
         and the body is translated again while any turns out not to be."""
         t, printed = self._t, self._t.prints
         if any(operand.storage.is_handed_on for operand in self.operands):
-            grid.unawaited = self.add(Operand(Storage("unawaited", space="smem"), (), t.program.unawaited()))
+            total = self._devices.one_of(t.program.unawaited(self._devices.shape))
+            grid.unawaited = self.add(Operand(Storage("unawaited", space="smem"), (), total))
         storages = [*self.scratch, *(operand.storage for operand in self.operands)]
         states = [dict(vars(storage)) for storage in storages]
         candidates = [] if t.is_for_tpu else self.scratch
@@ -117,10 +122,10 @@ class Kernel:
 
     def _common_memory(self, storage: Storage) -> Ref:
         """Scratch that cores share is the program's, and an operand."""
-        ref = self._t.scratch(storage.name, storage.shape, storage.dtype)
+        ref = self._t.scratch(storage.name, self._devices.shape + storage.shape, storage.dtype)
         if not self._t.is_for_tpu:
             self._t.store(ref, literal(elements.unwritten(storage.dtype), storage.dtype))
-        return ref
+        return self._devices.one_of(ref)
 
     def _written(self) -> list[Operand]:
         return [operand for operand in self.operands if operand.storage.is_written or operand.is_result]
@@ -160,6 +165,8 @@ class Kernel:
                     raise Refusal(f'the axis {names}; make it "arbitrary"', "parallel")
 
     def _count_parallel(self) -> int:
+        if self._devices.is_crossed:
+            return 0
         count = next(
             (number for number in range(len(self.axes)) if not self._is_parallel(number)), len(self.axes)
         )
@@ -174,6 +181,7 @@ class Kernel:
             scratch
             for scratch in self.scratch
             if scratch.is_read
+            and not scratch.is_received
             and not is_set_along(scratch, self.axes[parallel:])
             and not (t.is_for_tpu and scratch.starts_as is None)
         ]
@@ -223,6 +231,13 @@ class Kernel:
             return Statement(text, (), self._t.origin)
         return dataclasses.replace(annotation, template=f"{annotation.template} {text}")
 
+    def _is_input(self, operand: Operand) -> bool:
+        return self._role(operand) in ("in", "scalar")
+
+    def _as_passed(self, operand: Operand) -> Operand:
+        shape, argument = self._devices.widened(operand.shape, operand.argument, self._is_input(operand))
+        return dataclasses.replace(operand, shape=shape, argument=argument)
+
     def _argument(self, operand: Operand) -> Ref | Value:
         program, storage, argument = self._t.program, operand.storage, operand.argument
         if isinstance(argument, Ref):
@@ -271,12 +286,16 @@ class Kernel:
         operands += [Statement(f"scratch {{}}: {s.spell_type()}{s.spell_space()}", (s,)) for s in scratch]
         symbols = (*(operand.storage for operand in passed), *scratch, *(axis.symbol for axis in self.axes))
         annotation = self._with_settings(self.annotation or spell_grid(self.axes, parallel, t.origin))
+        annotation = self._devices.annotate(
+            annotation, {o.storage: o.argument for o in passed if self._is_input(o)}
+        )
+        symbols = (*self._devices.indices_declared, *symbols)
         declaration = Statement("kernel {}", (self._symbol,), self._place, self._body, declares=symbols)
         t.module.declare(
             self._symbol, dataclasses.replace(declaration, operands=operands, annotation=annotation)
         )
 
-        arguments = {operand: self._argument(operand) for operand in passed}
+        arguments = {operand: self._argument(self._as_passed(operand)) for operand in passed}
         parts: list[Part] = [argument.node for argument in arguments.values()]
         written = [
             a.storage for o, a in arguments.items() if isinstance(a, Ref) and self._role(o).endswith("out")
@@ -286,4 +305,5 @@ class Kernel:
             if isinstance(argument, Ref):
                 t.hand_over(operand.storage, argument)
         made = [arguments.get(operand) for operand in results]
-        return [Stored(ref) if isinstance(ref, Ref) else literal(0) for ref in made]
+        items: list[Item] = [Stored(ref) if isinstance(ref, Ref) else literal(0) for ref in made]
+        return self._devices.finish(items)

@@ -41,6 +41,7 @@ class Storage(Symbol):
     first_conditions: tuple[Value | None, ...] = ()  # around the first access, with None for a loop
     is_defined: bool = False  # the first access wrote all of it
     is_written_whole: bool = False  # some access did
+    is_received: bool = False  # a copy from another core may write it at any time
     is_ragged: bool = False  # a copy of a run-time size writes it
     # A scratch whose last axis is believed to hold copies of one element is stored with an axis of 1.
     is_collapsed: bool = False
@@ -58,6 +59,8 @@ class Storage(Symbol):
         return elements.spell_type(self.semaphore or elements.name_of(self.dtype), shape)
 
     def spell_space(self) -> str:
+        if self.space == "barrier":
+            return " @barrier"
         if self.space in ("any", "hbm"):
             return " @hbm" * (self.space == "hbm" and not self.is_direct)
         return f" @{self.space}" if self.space in ("vmem", "smem") and not self.semaphore else ""
@@ -397,6 +400,13 @@ class MemoryBuilder(Builder):
         self.note(source, reads=True)
         self.note(destination, writes=True, is_whole=True)
         source.storage.must_not_collapse = destination.storage.must_not_collapse = True
+
+    def note_remote_copy(self, source: Ref, destination: Ref) -> None:
+        """It writes another core's destination, so nothing is known of what is written here."""
+        self.note(source, reads=True)
+        self.note(destination, writes=True)
+        source.storage.must_not_collapse = destination.storage.must_not_collapse = True
+        destination.storage.is_received = True
 
     def note_wait(self, *ends: Ref) -> None:
         """A wait names its views, and touches neither."""

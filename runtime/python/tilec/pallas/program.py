@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from . import elements, jax_internals, large
+from . import elements, jax_internals, large, views
 from .memory import Ref, Storage, Stored
 from .module import Saver
 from .origin import Origin, Refusal
@@ -35,7 +35,7 @@ class Program:
         self._updated: list[Storage] = []
         self._homes: dict[Block, tuple[Block, Statement]] = {}  # where each inline kernel's body stands
         self._stored: dict[Value, Stored] = {}
-        self._unawaited: tuple[Ref, Origin | None] | None = None
+        self._unawaited: dict[elements.Shape, tuple[Ref, Origin | None]] = {}
         self.blocked: large.BlockedKernel | None = None  # the last one
         self.captured: list[Any] = []  # the values of the operands that follow the function's own
         self.input_types: list[Any] = []
@@ -128,20 +128,26 @@ class Program:
             self.write(ref, initial)
         return ref
 
-    def unawaited(self) -> Ref:
-        """What all the semaphores that pass between kernels hold together."""
-        if self._unawaited is None:
+    def unawaited(self, devices: elements.Shape) -> Ref:
+        """Between them, these totals have what all the semaphores that pass between kernels hold."""
+        if devices not in self._unawaited:
             with self._t.inside(Block()) as start:
-                self._unawaited = self._t.scratch_with("unawaited", literal(0)), self._t.origin
+                self._unawaited[devices] = (
+                    self._t.scratch_with("unawaited", literal(0, shape=devices)),
+                    self._t.origin,
+                )
             self._body.items[:0] = start.items
-        return self._unawaited[0]
+        return self._unawaited[devices][0]
 
     def _check_all_awaited(self) -> None:
         if self._unawaited:
-            t, (total, self._t.origin) = self._t, self._unawaited
+            t, left = self._t, literal(0)
             message = quoted("every copy and signal on a semaphore that leaves its kernel is waited for")
             with self.inline_kernel():
-                t.statement("assert({}, {});", t.binary("==", t.load(total), 0).node, message)
+                for total, t.origin in self._unawaited.values():
+                    held = t.load(total)
+                    left = t.binary("+", left, t.reduce("sum", held, range(held.rank)) if held.rank else held)
+                t.statement("assert({}, {});", t.binary("==", left, 0).node, message)
 
     def operate(self, operation: Operation, operands: Sequence[Item]) -> list[Item]:
         t = self._t
@@ -153,16 +159,28 @@ class Program:
         with self.inline_kernel():
             return t.operate(operation, operands)
 
-    def _output(self, item: Item, name: str, taken: Sequence[Storage]) -> Storage:
-        """Scratch that holds a result becomes the output itself."""
+    def _output(self, item: Item, name: str) -> Storage:
+        """Scratch that holds a result becomes the output itself, or a view of it if only its shape differs."""
         ref = self.ref_of(item)
-        for statement in self._body.items:
-            if isinstance(statement, Statement) and statement.declares == (ref.storage,):
-                is_same = ref.is_whole and ref.shape == ref.storage.shape and not ref.storage.spell_space()
-                if is_same and ref.storage not in taken:
+        storage, is_all = (
+            ref.storage,
+            ref.is_whole and ref.dtype == ref.storage.dtype and views.is_dense(ref.shape, ref.strides),
+        )
+        for statement in self._body.items if is_all and not storage.spell_space() else ():
+            if (
+                isinstance(statement, Statement)
+                and statement.declares == (storage,)
+                and statement.template.startswith("scratch")
+            ):
+                if ref.shape == storage.shape:
                     self._body.items.remove(statement)
-                    ref.storage.name = name if ref.storage.name == "t" else ref.storage.name
-                    return ref.storage
+                    storage.name = name if storage.name == "t" else storage.name
+                    return storage
+                if math.prod(ref.shape):
+                    output = Storage(name, shape=ref.shape, dtype=ref.dtype)
+                    statement.template = f"ref {{}} = reshape({{}}, {elements.spell_shape(storage.shape)});"
+                    statement.parts = storage, output
+                    return output
         output = Storage(name, shape=ref.shape, dtype=ref.dtype)
         if math.prod(ref.shape):
             self._t.copy(ref, output.ref())
@@ -173,9 +191,7 @@ class Program:
     ) -> list[Line]:
         self._check_all_awaited()
         self._t.origin = place
-        outputs: list[Storage] = []
-        for item in results:
-            outputs.append(self._output(item, "result", outputs))
+        outputs = [self._output(item, "result") for item in results]
         groups = {"in": self._inputs, "out": outputs, "inout": self._updated}
         operands = [
             Statement(f"{role} {{}}: {s.spell_type()}", (s,)) for role, group in groups.items() for s in group

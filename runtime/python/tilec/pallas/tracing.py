@@ -106,11 +106,22 @@ def _answering(ask: Callable[[], Any], name: str) -> Callable[[], Any]:
     return lambda: ask() if _chip.get() is None else getattr(_chip.get(), name)
 
 
+def _with_the_chips_cores(create_mesh: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(create_mesh)
+    def create(axis_name: str, devices: Any = None, num_cores: int | None = None) -> Any:
+        if (chip := _chip.get()) and devices is None and num_cores is None:
+            num_cores = chip.num_cores
+        return create_mesh(axis_name, devices, num_cores)
+
+    return create
+
+
 @functools.cache
 def _put_in_hooks() -> None:
     jax_internals.wrap_kernel_tracer(_allow_captures)
     jax_internals.wrap_block_slicer(_stop_at_edges)
     jax_internals.wrap_chip_questions(_answering)
+    jax_internals.wrap_core_mesh_maker(_with_the_chips_cores)
     for field in dataclasses.fields(Chip):
         real = vars(jax.Device).get(field.name)
         if real is None or hasattr(real, "__get__"):

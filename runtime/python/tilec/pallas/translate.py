@@ -17,6 +17,7 @@ from .syntax import Block
 from .values import Value, literal
 
 if TYPE_CHECKING:
+    from .mesh import Mesh
     from .program import Program
 
 Item = Value | Stored | Ref  # what a variable of a jaxpr stands for
@@ -129,7 +130,7 @@ def variables(atoms: Sequence[Any]) -> list[Any]:
     return [atom for atom in atoms if not isinstance(atom, jax_internals.Literal)]
 
 
-def _live(jaxpr: Any, results: Sequence[Any]) -> tuple[list[Any], set[Any]]:
+def live_equations(jaxpr: Any, results: Sequence[Any]) -> tuple[list[Any], set[Any]]:
     """The equations that matter, and the variables that they and the results use."""
     needed, equations = set(variables(results)), []
     for equation in reversed(jaxpr.eqns):
@@ -177,7 +178,7 @@ class Translator(MemoryBuilder):
         # what Pallas's interpreter gives it: filled memory, outputs that can be read back, and steps in order.
         self.is_for_tpu = is_for_tpu
         self.grid: Grid | None = None  # None in the program, outside its kernels
-        self.device: dict[Any, int] = {}  # under shard_map, the position of the one being translated
+        self.mesh: Mesh | None = None  # under shard_map
         self.reads_semaphores = False
         self._keeps_origin = False
 
@@ -226,7 +227,7 @@ class Translator(MemoryBuilder):
             arguments = [*(self.program.capture(const, var.aval) for const, var in consts), *arguments]
         bound = dict(zip([*jaxpr.constvars, *jaxpr.invars], arguments, strict=True))
         wanted = is_needed or [True] * len(jaxpr.outvars)
-        equations, needed = _live(
+        equations, needed = live_equations(
             jaxpr, [atom for atom, keep in zip(jaxpr.outvars, wanted, strict=True) if keep]
         )
 
@@ -275,16 +276,20 @@ class Translator(MemoryBuilder):
         examples = [jax.ShapeDtypeStruct(type_.shape, type_.dtype) for type_ in types]
         return self.evaluate_in_place(jax.make_jaxpr(function)(*examples), arguments)
 
-    def _equation(self, equation: Any, operands: list[Item], needed: set[Any]) -> list[Item]:
+    def operation_of(self, equation: Any, needed: set[Any]) -> Operation:
         operation = Operation(
             primitives.name_of(equation),
             equation.params,
             tuple(atom.aval for atom in equation.invars),
             tuple(var.aval for var in equation.outvars),
             tuple(var in needed for var in equation.outvars),
-            self.is_in_program and contains_kernel(equation),
+            self.is_in_program and contains(equation, LAUNCHES | {"shard_map"}),
         )
         _check_known(operation)
+        return operation
+
+    def _equation(self, equation: Any, operands: list[Item], needed: set[Any]) -> list[Item]:
+        operation = self.operation_of(equation, needed)
         types = operation.operand_types + operation.result_types
         is_pure = (
             operation.result_types and not RULES[operation.name].takes_items and not any(map(is_ref, types))

@@ -23,11 +23,15 @@ def _message(place: Origin | None, chip: str, reason: str) -> str:
     return f"{where}error: a {chip} would refuse this: {reason} [mosaic]{excerpt}\n{_HELP}"
 
 
-def _equations(jaxpr: Any) -> Iterator[Any]:
+def _interpreted_calls(jaxpr: Any, mesh: Any = None) -> Iterator[tuple[Any, Any]]:
+    """Each with the mesh of the shard_map around it."""
     for equation in jaxpr.eqns:
-        yield equation
+        if equation.primitive.name == "pallas_call" and equation.params["interpret"]:
+            yield equation, mesh
         for inner in jax_internals.sub_jaxprs(equation):
-            yield from _equations(inner)
+            yield from _interpreted_calls(
+                inner, equation.params["mesh"] if equation.primitive.name == "shard_map" else mesh
+            )
 
 
 def _place_of(error: BaseException) -> Origin | None:
@@ -50,11 +54,12 @@ def _place_of(error: BaseException) -> Origin | None:
 def _lower(function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
     """Runs JAX's half of a TPU's compiler, and returns the jaxpr."""
     traced = jax.jit(function).trace(*arguments, **keywords)
-    for equation in _equations(traced.jaxpr.jaxpr):
-        if equation.primitive.name == "pallas_call" and equation.params["interpret"]:
-            call = functools.partial(equation.primitive.bind, **{**equation.params, "interpret": False})
-            types = [jax.ShapeDtypeStruct(x.aval.shape, x.aval.dtype) for x in equation.invars]
-            jax.jit(call).trace(*types).lower(lowering_platforms=("tpu",))
+    for equation, mesh in _interpreted_calls(traced.jaxpr.jaxpr):
+        call = functools.partial(equation.primitive.bind, **{**equation.params, "interpret": False})
+        if mesh is not None:
+            call = jax.shard_map(call, mesh=mesh, in_specs=jax.P(), out_specs=jax.P(), check_vma=False)
+        types = [jax.ShapeDtypeStruct(x.aval.shape, x.aval.dtype) for x in equation.invars]
+        jax.jit(call).trace(*types).lower(lowering_platforms=("tpu",))
     traced.lower(lowering_platforms=("tpu",))
     return traced.jaxpr.jaxpr
 

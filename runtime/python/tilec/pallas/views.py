@@ -11,6 +11,10 @@ def dense_strides(shape: Shape) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def is_dense(shape: Shape, strides: Shape) -> bool:
+    return all(size == 1 or a == b for size, a, b in zip(shape, strides, dense_strides(shape), strict=True))
+
+
 def strides_after(strides: Shape, subscripts: Sequence[Subscript]) -> Shape:
     """Of a view that gathers nothing."""
     result, following = [], iter(strides)

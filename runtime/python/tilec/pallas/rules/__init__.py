@@ -2,6 +2,7 @@
 
 from . import (
     calls,
+    collectives,
     control,
     copies,
     devices,
@@ -21,6 +22,7 @@ from . import (
 
 __all__ = [
     "calls",
+    "collectives",
     "control",
     "copies",
     "devices",

@@ -10,11 +10,13 @@ from typing import Any
 from .. import cores, counters, jax_internals, transfers
 from ..memory import Ref
 from ..origin import Refusal
+from ..peers import Peer
 from ..syntax import Symbol
 from ..translate import Operation, Translator, rule
 from ..values import Value, literal, named_scalar
 from .control import branch_on
 from .refs import current_grid, resolve
+from .semaphores import peer_of
 
 Act = Callable[[Ref, Ref], None]  # starts, or waits for, a copy from the first ref to the second
 
@@ -153,6 +155,27 @@ def _start_counted_once(t: Translator, semaphore: Ref, source: Ref, destination:
     counters.add(t, semaphore, literal(1))
 
 
+def _send(t: Translator, peer: Peer, received: Ref, sent: Ref, source: Ref, destination: Ref) -> None:
+    """Starts a copy to another core or device."""
+    if peer.is_self:
+        raise Refusal("there is no other device outside shard_map; use a local copy")
+    is_plain = source.is_view and destination.is_view
+    if not is_plain and not (received.storage.counts_bytes and sent.storage.counts_bytes):
+        raise Refusal("a copy on a regular semaphore takes two plain views")
+
+    def emit(source: Ref, destination: Ref) -> None:
+        t.note_remote_copy(source, destination)
+        t.note(received, writes=True)
+        t.note(sent, writes=True)
+        parts = source.node, destination.node, received.node, sent.node, peer.spell()
+        t.statement("copy_start({}, {}, {}, sent = {}{});", *parts, synchronizes=True)
+
+    counters.note_shared(received)
+    if not transfers.in_pieces(t, source, destination, emit):
+        raise Refusal("a copy cannot take halves of bytes; copy whole rows of the 4-bit array")
+    counters.add(t, sent, counters.bytes_of(source) if sent.storage.counts_bytes else literal(1))
+
+
 def _wait(t: Translator, semaphore: Ref, source: Ref, destination: Ref) -> None:
     """A wait only counts the destination's bytes, so any view of that size will do."""
 
@@ -175,10 +198,17 @@ def _wait(t: Translator, semaphore: Ref, source: Ref, destination: Ref) -> None:
 @rule("dma_start", knows="add device_id_type priority tree _unsafe_no_write_effect", moves=True)
 def start(t: Translator, op: Operation, *leaves: Value | Ref) -> None:
     *refs, device = op.params["tree"].unflatten(leaves)
-    if device is not None:
-        raise Refusal("a kernel cannot copy to another device")
 
     def run(source: Any, destination: Any, written: Any, read: Any) -> None:
+        if device is not None:
+            if op.params.get("add"):
+                raise Refusal("a copy to another core or device cannot add")
+            received = resolve(t, written)
+            peer = peer_of(t, op, received, device)
+            _at_fixed_sizes(
+                t, source, destination, functools.partial(_send, t, peer, received, resolve(t, read))
+            )
+            return
         if (written is None) == (read is None):
             raise Refusal("a copy on one core takes one semaphore")
         semaphore = resolve(t, read if written is None else written)

@@ -1,178 +1,163 @@
-"""shard_map, and the collectives between its kernels.
+"""shard_map, and the calls, branches, loops and refs in its body that all its devices go through together."""
 
-The devices take turns in one program: each runs the body up to a collective, which then combines their arrays. So
-the results are those of the whole mesh, but no kernel can reach another device while it runs.
-"""
-
-import functools
-import itertools
-import types
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-
-from .. import jax_internals, origin, primitives
+from .. import elements, jax_internals, origin, primitives, shards
+from ..memory import Ref, Stored
+from ..mesh import Mesh, Spread
 from ..origin import Refusal
-from ..translate import Item, Operation, Translator, is_ref, rule, variables
+from ..spmd import equations_inside, evaluate, is_remote, together
+from ..subscripts import along
+from ..syntax import Symbol, quoted
+from ..translate import LAUNCHES, Item, Operation, Translator, is_ref, rule
+from ..values import Value, literal, named_scalar
 from .calls import CALLS, called_jaxpr
-
-Device = dict[Any, int]  # its position along each axis of the mesh
-
-
-def _piece(x: Any, number: int, count: int, axis: int, is_tiled: bool = True) -> Any:
-    size = x.shape[axis] // count
-    return (
-        jax.lax.slice_in_dim(x, number * size, (number + 1) * size, 1, axis)
-        if is_tiled
-        else jax.lax.index_in_dim(x, number, axis, False)
-    )
+from .control import Variables, branch_on
+from .refs import storage_for
 
 
-def _permute(xs: Sequence[Any], own: int, params: Any) -> Any:
-    return next((xs[source] for source, target in params["perm"] if target == own), jnp.zeros_like(xs[0]))
+def _stacks(mesh: Mesh, items: Sequence[Item]) -> list[Spread]:
+    return [Spread(item, is_stacked=bool(mesh.shape)) for item in items]
 
 
-def _gather(xs: Sequence[Any], own: int, params: Any) -> Any:
-    return (jnp.concatenate if params["tiled"] else jnp.stack)(xs, params["all_gather_dimension"])
+@together(*CALLS)
+def _call(t: Translator, mesh: Mesh, op: Operation, *operands: Spread) -> list[Spread]:
+    return evaluate(t, mesh, called_jaxpr(op.params), operands, op.is_needed)
 
 
-def _sum_and_scatter(xs: Sequence[Any], own: int, params: Any) -> Any:
-    pieces = (_piece(x, own, len(xs), params["scatter_dimension"], params["tiled"]) for x in xs)
-    return functools.reduce(jnp.add, pieces)
+@together(*LAUNCHES)
+def _launch(t: Translator, mesh: Mesh, op: Operation, *operands: Spread) -> list[Spread]:
+    mesh.stand_ins = {}
+    results = [mesh.behind(item) for item in t.operate(op, [mesh.stand_in(x) for x in operands])]
+    mesh.stand_ins = None
+    return results
 
 
-def _exchange(xs: Sequence[Any], own: int, params: Any) -> Any:
-    return jnp.concatenate([_piece(x, own, len(xs), params["split_axis"]) for x in xs], params["concat_axis"])
+def _agreed(t: Translator, mesh: Mesh, x: Spread) -> Value:
+    """A scalar that steers all the devices at once."""
+    first = mesh.own(x, {})
+    if x.is_stacked:
+        with t.program.inline_kernel():
+            is_same = t.reduce("all", t.binary("==", t.value(x.item), t.value(first)), range(len(mesh.shape)))
+            message = "every device takes the same way here, since they go on to communicate"
+            t.statement("assert({}, {});", is_same.node, quoted(message))
+    return t.value(first)
 
 
-def _reducing(operator: Any) -> Callable[..., Any]:
-    return lambda xs, own, params: functools.reduce(operator, xs)
+@together("cond")
+def _cond(t: Translator, mesh: Mesh, op: Operation, which: Spread, *operands: Spread) -> list[Spread]:
+    zeros = [literal(0, dtype, mesh.shape + shape) for shape, dtype in map(elements.layout, op.result_types)]
+    results = Variables(t, ["chosen"] * len(zeros), zeros)
+
+    def run(branch: Any) -> None:
+        results.assign([mesh.stacked(x) for x in evaluate(t, mesh, branch, operands)])
+
+    branch_on(t, _agreed(t, mesh, which), op.params["branches"], run)
+    return _stacks(mesh, results.read())
 
 
-# What one device gets, from the arrays of its group, its place in the group, and the parameters.
-_COLLECTIVES: dict[str, Callable[[Sequence[Any], int, Any], Any]] = {
-    "psum": _reducing(jnp.add),
-    "psum_invariant": _reducing(jnp.add),
-    "pmax": _reducing(jnp.maximum),
-    "pmin": _reducing(jnp.minimum),
-    "ppermute": _permute,
-    "all_gather": _gather,
-    "all_gather_invariant": _gather,
-    "reduce_scatter": _sum_and_scatter,
-    "all_to_all": _exchange,
-}
-_PARAMETERS = "all_gather_dimension axes axis_name axis_size concat_axis perm scatter_dimension split_axis tiled".split()
+def _carry(t: Translator, mesh: Mesh, initial: Sequence[Spread]) -> Variables:
+    return Variables(t, [None] * len(initial), [mesh.stacked(x) for x in initial])
 
 
-def _has_collective(equation: Any) -> bool:
-    inner = (e for jaxpr in jax_internals.sub_jaxprs(equation) for e in jaxpr.eqns)
-    return primitives.name_of(equation) in _COLLECTIVES or any(map(_has_collective, inner))
+def _row(t: Translator, mesh: Mesh, x: Spread, index: Value) -> Spread:
+    ref = x.item if isinstance(x.item, Ref) else t.program.ref_of(x.item)
+    row = t.index(ref, along(ref.shape, len(mesh.shape) * x.is_stacked, index))
+    return Spread(row if isinstance(x.item, Ref) else Stored(row), x.is_stacked)
 
 
-def _names(axes: Any) -> tuple[Any, ...]:
-    return axes if isinstance(axes, tuple) else () if axes is None else (axes,)
+@together("scan")
+def _scan(t: Translator, mesh: Mesh, op: Operation, *operands: Spread) -> list[Spread]:
+    (first, count), length = jax_internals.scan_counts(op.params), op.params["length"]
+    consts, inputs, symbol = operands[:first], operands[first + count :], Symbol("n")
+    carry = _carry(t, mesh, operands[first : first + count])
+    outputs = [mesh.new_stack(*elements.layout(type_)) for type_ in op.result_types[count:]]
+    if length:
+        with t.under(None) as body:
+            index = named_scalar(symbol, bounds=(0, length - 1))
+            index = t.binary("-", length - 1, index) if op.params["reverse"] else index
+            arguments = [*consts, *_stacks(mesh, carry.read()), *(_row(t, mesh, x, index) for x in inputs)]
+            made = [mesh.stacked(x) for x in evaluate(t, mesh, op.params["jaxpr"], arguments)]
+            for output, item in zip(outputs, made[count:], strict=True):
+                t.program.write(t.index(output, along(output.shape, len(mesh.shape), index)), item)
+            carry.assign(made[:count])
+        t.statement(f"for {{}} in 0..{length}", symbol, body=body, repeats=True, declares=(symbol,))
+    return _stacks(mesh, [*carry.read(), *map(Stored, outputs)])
 
 
-class _Mesh:
-    def __init__(self, t: Translator, sizes: dict[Any, int]) -> None:
-        self._t, self._sizes = t, sizes
-        self.devices: list[Device] = [
-            dict(zip(sizes, at, strict=True)) for at in itertools.product(*map(range, sizes.values()))
-        ]
+@together("while")
+def _while(t: Translator, mesh: Mesh, op: Operation, *operands: Spread) -> list[Spread]:
+    split, first = op.params["cond_nconsts"], op.params["body_nconsts"]
+    if op.params["cond_jaxpr"].out_avals[0].shape:
+        raise Refusal("under vmap, a loop that communicates must run as often for the whole batch")
+    carry = _carry(t, mesh, operands[split + first :])
 
-    def _group(self, device: Device, axes: Sequence[Any]) -> list[int]:
-        """The devices that differ from this one only along the axes, of which the first changes slowest."""
-        positions = itertools.product(*(range(self._sizes[axis]) for axis in axes))
-        return [self.devices.index(device | dict(zip(axes, at, strict=True))) for at in positions]
+    def run(name: str, consts: Sequence[Spread]) -> list[Spread]:
+        return evaluate(t, mesh, op.params[name], [*consts, *_stacks(mesh, carry.read())])
 
-    def _pieces_along(self, spec: Any, axis: int) -> tuple[Any, ...]:
-        return tuple(name for name in _names(spec[axis] if axis < len(spec) else None) if name in self._sizes)
+    going = t.variable("going", _agreed(t, mesh, *run("cond_jaxpr", operands[:split])))
+    with t.under(None) as body:
+        carry.assign([mesh.stacked(x) for x in run("body_jaxpr", operands[split : split + first])])
+        t.store(going.ref(), _agreed(t, mesh, *run("cond_jaxpr", operands[:split])))
+    t.statement("while {}", going, body=body, repeats=True)
+    return _stacks(mesh, carry.read())
 
-    def shard(self, x: Any, spec: Any, device: Device) -> Any:
-        for axis in range(x.ndim):
-            group = self._group(device, self._pieces_along(spec, axis))
-            x = _piece(x, group.index(self.devices.index(device)), len(group), axis)
-        return x
 
-    def assemble(self, shards: Sequence[Any], spec: Any, number: int = 0, axis: int = 0) -> Any:
-        """Along an axis of the mesh that the spec leaves out, the first device's array stands for all."""
-        if axis == shards[0].ndim:
-            return shards[number]
-        group = self._group(self.devices[number], self._pieces_along(spec, axis))
-        return jax.lax.concatenate([self.assemble(shards, spec, other, axis + 1) for other in group], axis)
+def _stacked_ref(t: Translator, mesh: Mesh, aval: Any, name: str | None, initial: Spread | None) -> Spread:
+    """It is in HBM, whatever its space: no one core's memory could hold every device's part."""
+    storage = storage_for(aval, name)
+    storage = dataclasses.replace(storage, shape=mesh.shape + storage.shape, space=None)
+    return _stacks(mesh, [t.program.new_ref(storage, mesh.stacked(initial) if initial else None)])[0]
 
-    def _collective(self, equation: Any, operands: Sequence[Sequence[Item]]) -> list[list[Item]]:
-        params, combine = equation.params, _COLLECTIVES[primitives.name_of(equation)]
-        axes = _names(params.get("axes", params.get("axis_name")))
-        for name, value in params.items():
-            if value is not None and name not in _PARAMETERS:
-                raise Refusal(f"its parameter '{name}' has no translation")
-        if not all(axis in self._sizes for axis in axes):
-            raise Refusal("it is not over axes of the mesh")
 
-        def result(number: int, position: int) -> Item:
-            group = self._group(self.devices[number], axes)
-            if combine is _permute:
-                group.sort()  # JAX numbers a permutation's devices in the mesh's order, whatever that of the axes
-            return self._t.call(
-                lambda *xs: combine(xs, group.index(number), params),
-                [equation.invars[position].aval] * len(group),
-                [operands[other][position] for other in group],
-            )[0]
+@together("new_ref", "empty_ref")
+def _new_ref(t: Translator, mesh: Mesh, op: Operation, initial: Spread | None = None) -> list[Spread]:
+    name = t.origin.names[0] if t.origin and t.origin.names else None
+    return [_stacked_ref(t, mesh, op.result_types[0], name, initial)]
 
-        return [
-            [result(number, i) for i in range(len(equation.invars))] for number in range(len(self.devices))
-        ]
 
-    def _together(self, equation: Any, operands: Sequence[Sequence[Item]]) -> list[list[Item]]:
-        name, place = primitives.name_of(equation), origin.of_equation(equation)
-        try:
-            if name in _COLLECTIVES:
-                return self._collective(equation, operands)
-            if name not in CALLS:
-                raise Refusal("a collective cannot be inside a kernel, a loop or a branch")
-        except Refusal as refusal:
-            raise refusal.at(place, f"'{name}'") from None
-        return self.evaluate(called_jaxpr(equation.params), operands)
+def _frozen(ref: Spread) -> Spread:
+    assert isinstance(ref.item, Ref)
+    return Spread(Stored(ref.item), ref.is_stacked)
 
-    def _in_turn(
-        self, equations: list[Any], wanted: list[Any], bound: Sequence[dict[Any, Item]]
-    ) -> list[list[Item]]:
-        t, outer, results = self._t, self._t.device, []
-        for device, own in zip(self.devices, bound, strict=True):
-            t.device = outer | device
-            part = types.SimpleNamespace(constvars=[], invars=list(own), eqns=equations, outvars=wanted)
-            results.append(t.evaluate(part, list(own.values())))
-        t.device = outer
-        return results
 
-    def evaluate(self, closed: Any, arguments: Sequence[Sequence[Item]]) -> list[list[Item]]:
-        """From each device's arguments to each device's results."""
-        jaxpr = getattr(closed, "jaxpr", closed)
-        consts = [
-            self._t.program.capture(c, var.aval)
-            for c, var in zip(getattr(closed, "consts", ()), jaxpr.constvars, strict=True)
-        ]
-        bound = [
-            dict(zip([*jaxpr.constvars, *jaxpr.invars], [*consts, *own], strict=True)) for own in arguments
-        ]
-        start = 0
-        for end in [i for i, equation in enumerate(jaxpr.eqns) if _has_collective(equation)]:
-            later = {
-                *variables(jaxpr.outvars),
-                *(var for e in jaxpr.eqns[end:] for var in variables(e.invars)),
-            }
-            live = [var for e in jaxpr.eqns[start:end] for var in e.outvars if var in later]
-            made = self._in_turn(jaxpr.eqns[start:end], [*live, *jaxpr.eqns[end].invars], bound)
-            combined = self._together(jaxpr.eqns[end], [own[len(live) :] for own in made])
-            for own, values, results in zip(bound, made, combined, strict=True):
-                own.update(
-                    zip([*live, *jaxpr.eqns[end].outvars], [*values[: len(live)], *results], strict=True)
-                )
-            start = end + 1
-        return self._in_turn(jaxpr.eqns[start:], jaxpr.outvars, bound)
+@together("freeze")
+def _freeze(t: Translator, mesh: Mesh, op: Operation, ref: Spread) -> list[Spread]:
+    return [_frozen(ref)]
+
+
+@together("run_state")
+def _run_state(t: Translator, mesh: Mesh, op: Operation, *initial: Spread) -> list[Spread]:
+    jaxpr, values, refs = op.params["jaxpr"], iter(initial), []
+    for var, name, is_set in zip(
+        jaxpr.invars, origin.argument_names(jaxpr), op.params["is_initialized"], strict=True
+    ):
+        x = next(values) if is_set else None
+        refs.append(x if x and isinstance(x.item, Ref) else _stacked_ref(t, mesh, var.aval, name, x))
+    evaluate(t, mesh, jaxpr, refs)
+    return [ref if is_ref(type_) else _frozen(ref) for ref, type_ in zip(refs, op.result_types, strict=True)]
+
+
+def _manual_axes(params: Any) -> Any:
+    return params.get("newly_manual_axes", params.get("manual_axes"))
+
+
+@together("shard_map", only=True)
+def _shard_map(
+    t: Translator, mesh: Mesh, op: Operation, *operands: Spread, is_nested: bool = True
+) -> list[Spread]:
+    manual = _manual_axes(op.params)
+    inputs = [shards.pieces(spec, manual) for spec in op.params["in_specs"]]
+    given = [shards.split(t, mesh, x, pieces) for x, pieces in zip(operands, inputs, strict=True)]
+    made = evaluate(t, mesh, op.params["jaxpr"], given)
+    for whole, part, pieces in zip(operands, given, inputs, strict=True):
+        shards.write_back(t, mesh, part, pieces, whole)
+    return [
+        shards.join(t, mesh, x, shards.pieces(spec, manual), is_nested)
+        for x, spec in zip(made, op.params["out_specs"], strict=True)
+    ]
 
 
 @rule(
@@ -181,25 +166,18 @@ class _Mesh:
     takes_items=True,
 )
 def shard_map(t: Translator, op: Operation, *operands: Item) -> list[Item]:
-    params, jaxpr = op.params, op.params["jaxpr"]
-    manual = params.get("newly_manual_axes", params.get("manual_axes"))
-    mesh = _Mesh(t, {name: size for name, size in params["mesh"].shape.items() if name in manual})
-    if len(mesh.devices) == 1:
-        return mesh.evaluate(jaxpr, [operands])[0]
-    if any(map(is_ref, op.operand_types)):
-        raise Refusal("a Ref cannot be shared among devices")
-    inputs = list(zip(operands, op.operand_types, params["in_specs"], strict=True))
-    shards = [
-        [
-            t.call(functools.partial(mesh.shard, spec=spec, device=device), [type_], [x])[0]
-            for x, type_, spec in inputs
-        ]
-        for device in mesh.devices
+    """The mesh has the axes of the shard_maps inside it too. It leaves out those of size 1, but one if that is all
+    that a kernel could copy along."""
+    if not t.is_in_program:
+        raise Refusal("it cannot be inside a kernel")
+    extents, inside = op.params["mesh"].shape, list(equations_inside(op))
+    maps = [op, *(e for e in inside if primitives.name_of(e) == "shard_map")]
+    axes = [
+        name for name in extents if extents[name] > 1 and any(name in _manual_axes(m.params) for m in maps)
     ]
-    results = zip(
-        zip(*mesh.evaluate(jaxpr, shards), strict=True), jaxpr.outvars, params["out_specs"], strict=True
-    )
-    return [
-        t.call(lambda *xs, spec=spec: mesh.assemble(xs, spec), [var.aval] * len(parts), parts)[0]
-        for parts, var, spec in results
-    ]
+    if not axes and any(is_remote(e, extents) for e in inside):
+        axes = [name for name in extents if name in _manual_axes(op.params)][:1]
+    t.mesh = Mesh(t, extents, axes)
+    results = _shard_map(t, t.mesh, op, *map(Spread, operands), is_nested=False)
+    t.mesh = None
+    return [x.item for x in results]

@@ -62,9 +62,11 @@ def _grid_sizes(t: Translator, mapping: Any, bounds: Sequence[Item]) -> tuple[li
     """A size that is not known becomes a scalar operand."""
     sizes, operands, given = [], [], iter(bounds)
     for size in mapping.grid:
-        value = _scalar(t, next(given)) if isinstance(size, jax_internals.DynamicGridDim) else literal(size)
+        item = next(given) if isinstance(size, jax_internals.DynamicGridDim) else literal(size)
+        value = _scalar(t, item)
         if value.literal is None:
-            operands.append(Operand(Storage("steps"), (), value, is_scalar=True))
+            is_as_stored = isinstance(item, Stored) and (item.ref.shape, item.ref.dtype) == ((), value.dtype)
+            operands.append(Operand(Storage("steps"), (), item if is_as_stored else value, is_scalar=True))
             value = named_scalar(operands[-1].storage)
         sizes.append(value)
     return sizes, operands

@@ -179,7 +179,7 @@ def _new_ref(t: Translator, aval: Any, name: str | None, initial: Item | None, i
     def needs_marker(depth: int = len(t.conditions)) -> bool:
         if t.is_for_tpu:
             return is_jaxs and storage.is_ragged
-        return storage.is_read and not is_set_along(storage, (), depth)
+        return storage.is_read and not storage.is_received and not is_set_along(storage, (), depth)
 
     ref = t.declare(storage)
     if initial is not None:
@@ -257,7 +257,7 @@ def ask_grid(t: Translator, op: Operation) -> Value:
 def axis_index(t: Translator, op: Operation) -> Value:
     name = op.params["axis_name"]
     if name not in current_grid(t).named:
-        if name in t.device:
-            return literal(t.device[name])
+        if t.mesh and name in t.mesh.extents:
+            return t.mesh.position.get(name, literal(0))
         raise Refusal(f"{name!r} is no axis of the grid or of its cores")
     return current_grid(t).named[name]

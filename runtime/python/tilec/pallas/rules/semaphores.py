@@ -6,20 +6,22 @@ from .. import cores, counters
 from ..elements import BOOL
 from ..memory import Ref, Storage
 from ..origin import Refusal
+from ..peers import Peer, split_device_id
 from ..translate import Operation, Translator, rule
 from ..values import Value, literal
 from .refs import current_grid, resolve
 
 
-def _core(t: Translator, semaphore: Ref, device: Any, core: Value | None) -> Value | None:
-    """The core that a signal is for, which Pallas may give by its place in the mesh."""
-    if device is not None and not (isinstance(device, dict) and cores.axes(t).issuperset(device)):
-        raise Refusal("a kernel cannot signal another device")
-    if device is not None or cores.is_foreign(t, semaphore.storage):
-        return cores.number(t, semaphore.storage, device or {})
-    if core and current_grid(t).core is None:
+def peer_of(t: Translator, op: Operation, semaphore: Ref, device: Any, core: Value | None = None) -> Peer:
+    """Whose semaphore a copy or a signal is for."""
+    coordinates, indices = split_device_id(t, device, op.params["device_id_type"])
+    for axis in indices.keys() - cores.axes(t):
+        raise Refusal(f"its device_id names {axis!r}, which is no axis of the devices or of their cores")
+    if indices or cores.is_foreign(t, semaphore.storage):
+        core = cores.number(t, semaphore.storage, indices)
+    elif core and current_grid(t).core is None:
         raise Refusal("only the cores of a mesh can signal one another; use core_map or pl.kernel")
-    return core
+    return Peer(core and t.index_value(core), coordinates)
 
 
 def _signal(t: Translator, semaphore: Ref, count: Value) -> None:
@@ -33,14 +35,13 @@ def _signal(t: Translator, semaphore: Ref, count: Value) -> None:
 def signal(t: Translator, op: Operation, *leaves: Value | Ref) -> None:
     ref, transforms, count, device, core = op.params["args_tree"].unflatten(leaves)
     semaphore = resolve(t, ref, transforms)
-    core = _core(t, semaphore, device, core)
-    if core is None:
+    peer = peer_of(t, op, semaphore, device, core)
+    if peer.is_self:
         _signal(t, semaphore, count)
         return
     counters.note_shared(semaphore)
     t.note(semaphore, writes=True)
-    parts = semaphore.node, count.node, t.index_value(core).node
-    t.statement("signal({}, {}, core = {});", *parts, synchronizes=True)
+    t.statement("signal({}, {}{});", semaphore.node, count.node, peer.spell(), synchronizes=True)
 
 
 @rule("semaphore_wait", knows="args_tree decrement _unsafe_no_write_effect", moves=True)
@@ -64,4 +65,5 @@ def read(t: Translator, op: Operation, *leaves: Value | Ref) -> Value:
 
 @rule("get_barrier_semaphore", moves=True)
 def barrier_semaphore(t: Translator, op: Operation) -> Ref:
-    return current_grid(t).own(Storage("barrier_semaphore", semaphore="sem"))
+    space = "barrier" if t.mesh and t.mesh.stand_ins is not None else None
+    return current_grid(t).own(Storage("barrier_semaphore", semaphore="sem", space=space))
