@@ -18,7 +18,8 @@ ifneq ($(filter setup clean,$(MAKECMDGOALS)),)
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 # With no goal but those that only build, setup leaves out what the tests need.
 OTHER_GOALS := $(filter-out setup clean,$(MAKECMDGOALS))
-SETUP_FOR := $(if $(filter-out all demo install deb dist emulator,$(or $(OTHER_GOALS),test)),test,build)
+TESTING_GOALS := $(filter-out all demo install deb dist emulator wheel,$(or $(OTHER_GOALS),test))
+SETUP_FOR := $(if $(TESTING_GOALS),test,$(if $(filter wheel,$(OTHER_GOALS)),wheel,build))
 .PHONY: $(MAKECMDGOALS) in-order
 $(MAKECMDGOALS): in-order
 	@:

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what the machine lacks: Debian's packages, as root or through sudo, and for the tests also Python
-# packages, in a virtual environment. Usage: setup.sh BUILD build|test
+# packages, in a virtual environment. Usage: setup.sh BUILD build|wheel|test
 set -eu
 venv=$1/venv
 purpose=$2
@@ -10,6 +10,7 @@ tools=$(dirname "$0")
 end='$'
 [ "$purpose" = test ] || end='/^# For /'
 wanted=$(sed -n "1,${end}p" "$tools/packages.txt" | sed 's/#.*//')
+[ "$purpose" != wheel ] || wanted="$wanted python3-pip"
 llvm_config=${LLVM_CONFIG:-$("$tools/find-llvm.sh")}
 llvm=/usr/lib/llvm-19
 [ -z "$llvm_config" ] || llvm=$("$llvm_config" --prefix)
@@ -17,7 +18,7 @@ case $llvm in
 /usr/lib/llvm-*)
     wanted="$wanted llvm-${llvm##*-}-dev"
     # LLVM's own clang builds the fuzzers and the ThreadSanitizer tests.
-    [ "$purpose" = build ] || wanted="$wanted clang-${llvm##*-} libclang-rt-${llvm##*-}-dev"
+    [ "$purpose" != test ] || wanted="$wanted clang-${llvm##*-} libclang-rt-${llvm##*-}-dev"
     ;;
 esac
 
