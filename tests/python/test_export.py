@@ -14,7 +14,7 @@ from harness import ROOT, SAMPLES, TILEC, tilec
 CASES = """
     conformance/refs/inout_revisited conformance/refs/halo conformance/refs/masked conformance/sync/exchange
     conformance/sync/pipeline_in_grid conformance/sync/until_small export/rewrites export/types
-    devices/loads_after_a_wait
+    export/cores_apart devices/loads_after_a_wait
 """.split()
 
 
@@ -83,6 +83,10 @@ def test_settings_are_passed_on():
         (
             "@mesh(c: 2) kernel k(out o: i32[2, 5], scratch t: i32[5]) { t = c; barrier(); copy(t, o[c]); }",
             "whole tiles",
+        ),
+        (
+            "@mesh(c: 2) kernel k(out o: i32[2, 3, 5], scratch t: i32[5]) { t = c; barrier(); copy(t, o[c, 0]); copy(t, o[1 - c, 1]); }",
+            "a matrix of its own",
         ),
         ("@mesh(c: 2, core = sparse_scalar) kernel k() { barrier(); }", "SparseCores"),
         ("kernel k(in x: f32[1 << 20, 1 << 16], out o: f32[8, 128]) { copy(x[:8, :128], o); }", "GB of HBM"),

@@ -197,7 +197,44 @@ static bool branch_on_mask(Rewriter *r, const Op *op) {
            rewrite_replace(r, ir_result(op), ir_add_result(r->arena, branch, ir_result(op)->type));
 }
 
+// The axes of an array along which every write so far has been at the core's own index.
+typedef struct OwnAxes {
+    const Value *array, *core;
+    unsigned axes;
+} OwnAxes;
+
+static void narrow_own_axes(Op *op, void *data) {
+    OwnAxes *own = data;
+    for (int i = 0; i < op->operands.count; i++) {
+        if (!ir_writes_operand(op, i) || ir_view_root(ir_operand(op, i)) != own->array)
+            continue;
+        Part part = part_of(ir_operand(op, i));
+        for (int axis = 0; axis < own->array->type->rank; axis++)
+            if (part.whole != own->array || part.axes[axis].start != own->core || part.axes[axis].length != 1)
+                own->axes &= ~(1u << axis);
+    }
+}
+
+// Notes each array that core c only writes as `array[c]`, along an axis that is not tiled. Two cores' covers
+// of it never meet.
+static void note_arrays_apart(Rewriter *r, const Op *mesh) {
+    Scalar cores;
+    if (!ir_constant(ir_operand(mesh, 0), &cores))
+        return;
+    for (int i = 0; i < mesh->as.grid->bindings.count; i++) {
+        Value *array = ir_grid_block(mesh, i);
+        OwnAxes own = {array, ir_grid_body(mesh)->arguments.items[0], 0};
+        for (int axis = 0; axis < array->type->rank - 2; axis++)
+            own.axes |= (unsigned)(array->type->shape[axis] >= cores.i) << axis;
+        ir_walk(ir_grid_body(mesh), narrow_own_axes, &own);
+        if (own.axes)
+            map_put(r->arena, &r->notes, array, array);
+    }
+}
+
 static bool rewrite_access(Rewriter *r, Op *op) {
+    if (op->opcode == OP_GRID && op->as.grid->kind != GRID_STEPS)
+        note_arrays_apart(r, op);
     if (op->opcode != OP_LOAD && op->opcode != OP_STORE)
         return false;
     Value *ref = ir_operand(op, 0), *whole = part_of(ref).whole;
@@ -214,7 +251,7 @@ static bool rewrite_access(Rewriter *r, Op *op) {
     // Another core may be writing the rest of the cover.
     if ((cover.is_larger || ir_mask(op)) && map_get(&r->exposed, storage_of(whole)))
         return false;
-    if (whole->type->space == SPACE_HBM && (cover.is_larger || ir_mask(op))) {
+    if (whole->type->space == SPACE_HBM && (cover.is_larger || ir_mask(op)) && !map_get(&r->notes, whole)) {
         if (r->launch->as.grid->kind != GRID_STEPS)
             return false;
         r->launch->as.grid->parallel_count = 0;

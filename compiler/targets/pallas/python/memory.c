@@ -47,7 +47,7 @@ static bool check_access(PyPrinter *p, const Op *op) {
             py_format(p,
                       "a core of a mesh writes part of a tile of '%s', and another core may write the rest",
                       whole->name),
-            "give each core whole tiles of 8 x 128");
+            "give each core whole tiles of 8 x 128, or a matrix of its own, as in o[c, :, :]");
     else
         py_refuse(p, op->span, py_format(p, "Mosaic cannot address this part of '%s'", whole->name),
                   "take a plain slice of it that is not empty");
