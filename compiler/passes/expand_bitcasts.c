@@ -3,8 +3,6 @@
 //
 //     %w: u16[4] = bitcast_axis %b: u8[8]        %w = u16(%b[0::2]) | u16(%b[1::2]) << 8
 //     %b: u8[8] = bitcast_axis %w: u16[4]        %b = reshape(concat(u8(%w)[:, None], u8(%w >> 8)[:, None]))
-//
-// The narrow operands of a dot are cast to the types that matrix instructions take, which hold them exactly.
 #include "analysis/layout.h"
 #include "passes/lowering.h"
 #include "support/integer.h"
@@ -102,12 +100,6 @@ static Value *by_view(const BitcastExpander *expander, const Op *op, Dtype to) {
 static void expand(Op *op, void *data) {
     BitcastExpander *expander = data;
     Builder builder = ir_builder_before(expander->arena, op);
-    for (int i = 0; op->opcode == OP_DOT && i < 2; i++) {
-        Dtype dtype = ir_operand(op, i)->type->dtype;
-        if (dtype_is_narrow(dtype))
-            op->operands.items[i] =
-                ir_build_cast(&builder, ir_operand(op, i), dtype_is_float(dtype) ? DTYPE_F16 : DTYPE_I8);
-    }
     if (op->opcode != OP_BITCAST_AXIS)
         return;
     const Type *type = ir_result(op)->type;

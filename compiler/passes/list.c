@@ -41,9 +41,8 @@ const Pass PASS_PACK_NIBBLES = {"pack-nibbles", "make each ref of 4-bit elements
                                 pass_pack_nibbles};
 const Pass PASS_DENSIFY_VIEWS = {"densify-views", "copy a strided block or argument that is reshaped", false,
                                  pass_densify_views};
-const Pass PASS_EXPAND_BITCASTS = {
-    "expand-bitcasts", "make bitcasts between widths views, or shifts; widen a dot's narrow operands", false,
-    pass_expand_bitcasts};
+const Pass PASS_EXPAND_BITCASTS = {"expand-bitcasts", "make bitcasts between widths views, or shifts", false,
+                                   pass_expand_bitcasts};
 
 // Spaces are inferred before any code is dropped, so they do not depend on -O.
 const Pass *const COMMON_PASSES[] = {&PASS_OUTLINE_KERNELS,

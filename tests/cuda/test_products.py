@@ -1,5 +1,7 @@
 """Each way that a product's operands reach the tensor cores, or the multiply-adds, against NumPy."""
 
+import re
+
 import numpy as np
 import pytest
 from harness import INSTRUMENTED, run, tilec
@@ -103,3 +105,21 @@ def test_a_transpose_goes_through_shared_memory():
     x = np.arange(64 * 32, dtype=np.float32).reshape(64, 32)
     assert all(part in ptx(source) for part in ("ld.global.nc.v4", "st.shared.v4", "st.global.v4"))
     np.testing.assert_array_equal(run(source, "--target=cuda", x=x)["o"], x.T)
+
+
+@pytest.mark.parametrize("depth", [40, 42, 41])
+def test_each_copy_of_the_general_version_is_as_wide_as_its_own_rows_allow(depth):
+    """The result's rows are not aligned. Those of `x` are to 16 bytes, to 4, or to neither."""
+    general = ptx(matmul("y"), "-DR=f32").split(".entry")[2]
+    assert all(re.search(rf"cp\.async\.c.\.shared\.global .*, {size},", general) for size in (16, 4))
+    x, y = np.random.default_rng(0).integers(-8, 8, (2, 35, depth)).astype(np.float32)
+    np.testing.assert_array_equal(run(matmul("y"), "--target=cuda", x=x, y=y)["o"], x @ y.T)
+
+
+def test_lanes_trade_narrow_results_to_store_whole_sectors():
+    source = "kernel k(in x: bf16[32, 16], in y: bf16[16, 48], out o: bf16[32, 48]) { o = bf16(dot(x, y)); }"
+    assert set(re.findall(r"st\.global\S*", ptx(source).split(".entry")[1])) == {"st.global.v2.b32"}
+    x, y = (
+        np.random.default_rng(0).integers(-3, 4, shape).astype(np.float32) for shape in ((32, 16), (16, 48))
+    )
+    np.testing.assert_array_equal(run(source, "--target=cuda", x=x, y=y)["o"], x @ y)

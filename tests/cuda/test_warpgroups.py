@@ -81,6 +81,32 @@ def test_warpgroups_take_turns_in_attention():
     np.testing.assert_allclose(got, weights @ v / weights.sum(2, keepdims=True), atol=1e-2)
 
 
+@pytest.mark.parametrize("loop", ["for", "@unroll for"])
+def test_a_convolution_moves_its_windows_by_tma(loop):
+    source = f"""
+    @grid(parallel i: 2, parallel j: 2)
+    kernel k(in x: bf16[15, 12, 16] @block([elem(10), elem(10), 16], [i * 8 - 1, j * 8 - 1, 0]), in w: bf16[3, 3, 16, 16],
+             out o: f32[15, 12, 16] @block([8, 8, 16], [i, j, 0])) {{
+        var acc = zeros([64, 16]);
+        {loop} r in 0..3 {{ {loop} c in 0..3 {{ acc += dot(reshape(x[ds(r, 8), ds(c, 8)], [64, 16]), w[r, c]); }} }}
+        o = reshape(acc, [8, 8, 16]);
+    }}"""
+    version = tilec("-", "--gpu=sm_90a", "--emit=ptx", input=source).stdout.split(".entry")[1]
+    assert "wgmma" in version and not re.search(r"(ld|st)\.global", version)
+    x, w = (
+        np.random.default_rng(0).integers(-4, 5, s).astype(np.float32) for s in ((15, 12, 16), (3, 3, 16, 16))
+    )
+    padded = np.pad(x, [(1, 1), (1, 1), (0, 0)])
+    want = sum(padded[r : r + 15, c : c + 12] @ w[r, c] for r in range(3) for c in range(3))
+    np.testing.assert_array_equal(run(source, "--target=cuda", x=x, w=w)["o"], want)
+
+
+def test_sums_of_8_bit_floats_are_accumulated_outside_the_tensor_cores():
+    flags = ["--gpu=sm_90a", "--emit=ptx", "-DT=f8e4m3", "-DBM=64", "-DBN=64", "-DBK=64"]
+    ptx = tilec("-", *flags, input=matmul("y")).stdout
+    assert re.findall(r"wgmma.mma_async\S*e4m3.e4m3 .*, (\d), 1, 1;", ptx) == ["0", "1"]
+
+
 @pytest.mark.parametrize("warps", [4, 8])
 def test_a_fault_stops_the_producer_and_names_the_first_step(warps):
     """The producer is then waiting for a slot that will never be free, and a warpgroup may have the turn."""

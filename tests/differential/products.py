@@ -197,7 +197,10 @@ class Products:
         if self.often(0.4):
             chosen, weights = self.add_input("table", "i32", [taps], most=9) % taps, f"w[table[t] % {taps}]"
         sums = sum(x[t : t + m] @ w[chosen[t]] for t in range(taps))
-        update = f"sums += dot(x[ds(t, {bm})], {weights});"
+        window = f"x[ds(t, {bm})]"
+        if self.often(0.2):
+            sums, window = -sums, f"-{window}"
+        update = f"sums += dot({window}, {weights});"
         loop = rng.choice(["for", "for", "@unroll for", "while"])
         return f"parallel i: {steps}", [
             f"var sums = zeros([{bm}, {n}]);",

@@ -38,7 +38,7 @@ SPECIALS = [
     -3e38,
     1e6,
 ]
-MACHINES = {"cpu": [], "tpu-sim": ["--target=tpu-sim"]}
+MACHINES = {"cpu": [], "tpu-sim": ["--target=tpu-sim"], "cuda": ["--target=cuda"]}
 if platform.machine() == "x86_64":
     MACHINES["no-fma"] = ["--cpu=x86-64-v2"]
 
@@ -105,13 +105,20 @@ def errors(dtype, machine, count):
 
 
 CASES = [
-    (dtype, machine) for dtype in FORMATS for machine in MACHINES if (dtype, machine) != ("f64", "tpu-sim")
+    (dtype, machine)
+    for dtype in FORMATS
+    for machine in MACHINES
+    if (dtype, machine) != ("f64", "tpu-sim") and (machine != "cuda" or dtype == "f32")
 ]
 
 
 @pytest.mark.parametrize(("dtype", "machine"), CASES)
 def test_builtins_are_within_4_ulp(dtype, machine):
-    assert {name: error for name, error in errors(dtype, machine, 1 << 16).items() if error > 4} == {}
+    assert {
+        name: error
+        for name, error in errors(dtype, machine, 1 << (13 if machine == "cuda" else 16)).items()
+        if error > 4
+    } == {}
 
 
 if __name__ == "__main__":

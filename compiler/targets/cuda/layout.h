@@ -52,6 +52,7 @@ typedef struct NestUses {
     unsigned sequential; // axes along which points must keep their order
     int lane_axis;       // along which memory is contiguous; -1 if there is no axis
     int vector;          // how many points along it fill the widest access
+    bool moves_arrays;   // it has much traffic to global memory, which decided `vector`
     VEC(RefUse) uses;
 } NestUses;
 

@@ -122,14 +122,18 @@ static void describe_scatter(NestUses *nest, const Op *op) {
         nest->sequential = ((1U << ir_operand(op, 1)->type->rank) - 1) << op->as.indexed.axis;
 }
 
-// The arrays in global memory decide, since scratch may turn out to be registers.
-static int choose_vector(const NestUses *nest) {
+// The arrays in global memory decide, since scratch may turn out to be registers. One that is much smaller
+// than the nest, such as a gather's indices, has little traffic and no say.
+static int choose_vector(NestUses *nest) {
     int widest[2] = {0, 1};
     for (int i = 0; i < nest->uses.count; i++) {
         const Value *ref = nest->uses.items[i].ref;
-        int *size = &widest[storage_of(ref)->op != NULL];
+        bool is_small =
+            type_is_static(ref->type) && type_count(ref->type) * VECTOR_BYTES <= type_count(nest->domain);
+        int *size = &widest[storage_of(ref)->op || is_small];
         *size = (int)greatest(*size, dtype_size(ref->type->dtype));
     }
+    nest->moves_arrays = widest[0];
     if (nest->lane_axis < 0 || nest->sequential >> nest->lane_axis & 1)
         return 1;
     int64_t extent = nest->domain->shape[nest->lane_axis];

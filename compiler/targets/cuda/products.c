@@ -21,11 +21,7 @@ bool multiplies_f8(const Op *dot) {
 
 Dtype multiplied_as(const Op *dot, int side, bool in_warpgroups) {
     Dtype own = operand_dtype(dot, side);
-    if (in_warpgroups)
-        return own;
-    if (dtype_is_float(own) && dtype_bits(own) <= 8)
-        return operand_dtype(dot, 1 - side) == DTYPE_BF16 ? DTYPE_BF16 : DTYPE_F16;
-    return own == DTYPE_I4 ? DTYPE_I8 : own == DTYPE_U4 ? DTYPE_U8 : own;
+    return in_warpgroups || !dtype_is_narrow(own) ? own : dtype_is_float(own) ? DTYPE_F16 : DTYPE_I8;
 }
 
 static bool has_instruction(const Op *dot, bool in_warpgroups, bool allows_tf32) {

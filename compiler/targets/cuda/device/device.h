@@ -88,7 +88,7 @@ typedef struct Device {
     LlvmValue step;            // a variable: its number in row-major order, as i64
     LlvmValue is_active;       // whether the current point is this thread's to touch
     Map refs;                  // ref -> DeviceRef
-    Map multiples;             // LlvmValue -> a power of two that divides it
+    Map multiples;             // LlvmValue -> what is known of its low bits
     Map thread_offsets;        // interned description -> LlvmValue
     Map read_across;           // the storages that are read across their rows
 
@@ -159,6 +159,8 @@ LlvmValue device_extent(Device *device, const Value *ref, int axis);
 // alignment.c. The largest power of two, up to a page, that is known to divide an integer.
 int device_multiple(Device *device, LlvmValue value);
 void device_assume_multiple(Device *device, LlvmValue value, int64_t multiple);
+// The same ref, for code that runs only if `*holds`: its rows then begin and end at multiples of `bytes`.
+DeviceRef device_assume_rows(Device *device, const DeviceRef *ref, int bytes, LlvmValue *holds);
 
 // access.c. All heed `is_active`. Loads and stores are as memory_load and memory_store.
 LlvmValue device_load(Device *device, const DeviceRef *ref, const Point *point, int width, LlvmValue mask,

@@ -6,6 +6,7 @@ enum {
     MMA_COLUMN_VECTORS = 16,
     FMA_SIDE = 8,  // of a thread's tile
     FMA_DEPTH = 4, // that one load of the left operand covers
+    FMA_UNROLLED_DEPTH = 16,
 };
 
 static LlvmValue multiply_add(Emitter *e, Dtype dtype, LlvmValue a, LlvmValue b, LlvmValue sum) {
@@ -23,17 +24,10 @@ static LlvmValue operand_at(const ProductTile *tile, int side, const NestPoint *
                         operand->type->dtype, ir_result(tile->dot)->type->dtype);
 }
 
-static void multiply_in_lanes(const ProductTile *tile) {
-    Device *device = tile->nest->device;
-    Emitter *e = &device->emitter;
-    const Type *left = ir_operand(tile->dot, 0)->type;
-    int64_t depth = left->shape[left->rank - 1];
-    int run = (int)least(depth & -depth, FMA_DEPTH), rows = tile->rows.points.count,
-        columns = tile->columns.points.count;
+static void multiply_run(const ProductTile *tile, Coordinate first, int run) {
+    Emitter *e = &tile->nest->device->emitter;
+    int rows = tile->rows.points.count, columns = tile->columns.points.count;
     LlvmValue *lefts = ARENA_ARRAY(e->arena, LlvmValue, rows);
-    Loop loop = loop_begin(e, llvm_i64(e, 0), llvm_i64(e, depth), run);
-    device_assume_multiple(device, loop.index, run);
-    Coordinate first = coordinate_of(e, loop.index);
     for (int row = 0; row < rows; row++)
         lefts[row] =
             operand_at(tile, 0, &tile->rows.points.items[row], coordinate_moved(first, 0, run > 1), run);
@@ -49,6 +43,22 @@ static void multiply_in_lanes(const ProductTile *tile) {
                     sum);
             }
         }
+}
+
+// A pass of a pipelined product has several runs, so that ptxas can load one's operands during the one
+// before.
+static void multiply_in_lanes(const ProductTile *tile) {
+    Device *device = tile->nest->device;
+    Emitter *e = &device->emitter;
+    const Type *left = ir_operand(tile->dot, 0)->type;
+    int64_t depth = left->shape[left->rank - 1];
+    bool is_hot = device->copies_ahead && device->kernel->assumes_alignment;
+    int run = (int)least(depth & -depth, FMA_DEPTH),
+        together = is_hot ? (int)least(depth & -depth, FMA_UNROLLED_DEPTH) : run;
+    Loop loop = loop_begin(e, llvm_i64(e, 0), llvm_i64(e, depth), together);
+    device_assume_multiple(device, loop.index, together);
+    for (int at = 0; at < together; at += run)
+        multiply_run(tile, coordinate_moved(coordinate_of(e, loop.index), at, 0), run);
     loop_end(e, &loop);
 }
 
@@ -79,14 +89,19 @@ static void emit_tile(const ProductTile *tile, bool on_tensor_cores) {
         wgmma_multiply(tile, addend != NULL);
     else
         (on_tensor_cores ? multiply_on_tensor_cores : multiply_in_lanes)(tile);
-    for (int i = 0; i < count; i++) {
-        NestPoint at = point_of_sum(tile, i);
-        Evaluation evaluation =
-            evaluation_at(device, nest->width, nest_writes(nest, to, &at, nest_copy_bits(nest)));
-        evaluate_assume(&evaluation, addend ? ir_operand(store, 1) : ir_result(tile->dot), &at.point,
-                        frame_read(e, tile->sums[i]));
-        device_store(device, to, &at.point, nest->width,
-                     evaluate_at(&evaluation, ir_operand(store, 1), &at.point), NULL);
+    for (int first = 0; first < count; first += 2) {
+        NestPoint points[2];
+        LlvmValue values[2];
+        int together = (int)least(count - first, 2);
+        for (int i = 0; i < together; i++) {
+            points[i] = point_of_sum(tile, first + i);
+            Evaluation evaluation =
+                evaluation_at(device, nest->width, nest_writes(nest, to, &points[i], nest_copy_bits(nest)));
+            evaluate_assume(&evaluation, addend ? ir_operand(store, 1) : ir_result(tile->dot),
+                            &points[i].point, frame_read(e, tile->sums[first + i]));
+            values[i] = evaluate_at(&evaluation, ir_operand(store, 1), &points[i].point);
+        }
+        nest_store_vectors(nest, to, points, values, together);
     }
 }
 

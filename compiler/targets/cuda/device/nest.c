@@ -1,4 +1,4 @@
-// Sweeps over a thread's points, and the nests of stores, scatters and asynchronous copies.
+// Sweeps over a thread's points, and the nests of stores and scatters.
 #include "targets/cuda/device/nest.h"
 
 // Loads of this many vectors are issued before the first is stored, to keep memory busy.
@@ -152,6 +152,58 @@ LlvmValue nest_writes(const ThreadNest *nest, const DeviceRef *ref, const NestPo
                     llvm_compare_with(e, LLVMIntEQ, llvm_and_integer(e, nest->device->thread, copy_bits), 0));
 }
 
+// Whether two of a thread's vectors, and the same two of the next lane's, make two of twice the width. In a
+// product's layout four lanes share a row, and if their vectors are narrow they fill only half a sector of
+// it.
+static bool can_trade(const ThreadNest *nest, const DeviceRef *to, const NestPoint pair[2]) {
+    enum { SECTOR_BYTES = 32 };
+    int axis = nest->uses.lane_axis, bytes = nest->width * dtype_size(to->dtype);
+    unsigned lanes = layout_thread_bits(&nest->layout, 1U << axis) & (WARP_THREADS - 1);
+    if (to->array->space != IN_GLOBAL || bytes != 4 || bytes << __builtin_popcount(lanes) >= SECTOR_BYTES ||
+        nest->layout.threads[0].axis != axis || 1 << nest->layout.threads[0].bit != nest->width ||
+        !llvm_equals(pair[0].is_inside, -1) || !llvm_equals(pair[1].is_inside, -1))
+        return false;
+    for (int other = 0; other < to->rank; other++)
+        if (other != axis && pair[0].point.at[other].offset != pair[1].point.at[other].offset)
+            return false;
+    return true;
+}
+
+// The even lane stores both first vectors, and the odd lane both second ones.
+static void store_traded(const ThreadNest *nest, const DeviceRef *to, const NestPoint pair[2],
+                         const LlvmValue vectors[2]) {
+    Device *device = nest->device;
+    Emitter *e = &device->emitter;
+    int axis = nest->uses.lane_axis, width = nest->width;
+    LlvmValue is_odd = llvm_resize(e, device->thread, e->i1, false);
+    LlvmValue first = ptx_pack(e, vectors[0], 0, width), second = ptx_pack(e, vectors[1], 0, width);
+    LlvmValue traded = ptx_shuffle_xor(e, llvm_select(e, is_odd, first, second), 1);
+    LlvmValue words = LLVMGetPoison(LLVMVectorType(e->i32, 2));
+    words = llvm_with_lane(e, words, 0, llvm_select(e, is_odd, traded, first));
+    words = llvm_with_lane(e, words, 1, llvm_select(e, is_odd, second, traded));
+    Point point = pair[0].point;
+    LlvmValue even = llvm_and_integer(e, point.at[axis].base, -2 * (int64_t)width);
+    LlvmValue further = llvm_select(
+        e, is_odd, llvm_i64(e, pair[1].point.at[axis].offset - point.at[axis].offset), llvm_i64(e, 0));
+    point.at[axis] =
+        (Coordinate){.base = llvm_add(e, even, further), .offset = point.at[axis].offset, .step = 1};
+    LLVMTypeRef type = LLVMVectorType(llvm_type(e, to->dtype), 2 * (unsigned)width);
+    device_store(device, to, &point, 2 * width, LLVMBuildBitCast(e->builder, words, type, ""), NULL);
+}
+
+void nest_store_vectors(const ThreadNest *nest, const DeviceRef *to, const NestPoint *points,
+                        const LlvmValue *vectors, int count) {
+    for (int i = 0; i < count; i++) {
+        nest->device->is_active = nest_writes(nest, to, &points[i], nest_copy_bits(nest));
+        if (i + 1 < count && to->dtype != DTYPE_BOOL && can_trade(nest, to, points + i)) {
+            store_traded(nest, to, points + i, vectors + i);
+            i++;
+        } else {
+            device_store(nest->device, to, &points[i].point, nest->width, vectors[i], NULL);
+        }
+    }
+}
+
 static void store_points(const ThreadNest *nest, const NestPoint *points, int count) {
     Device *device = nest->device;
     const Op *op = nest->uses.op;
@@ -163,7 +215,9 @@ static void store_points(const ThreadNest *nest, const NestPoint *points, int co
         values[i] = evaluate_at(&evaluation, ir_operand(op, 1), &points[i].point);
         masks[i] = ir_mask(op) ? evaluate_at(&evaluation, ir_mask(op), &points[i].point) : NULL;
     }
-    for (int i = 0; i < count; i++) {
+    if (!ir_mask(op))
+        nest_store_vectors(nest, to, points, values, count);
+    for (int i = 0; ir_mask(op) && i < count; i++) {
         device->is_active = writes[i];
         device_store(device, to, &points[i].point, nest->width, values[i], masks[i]);
     }
@@ -216,24 +270,4 @@ void nest_emit_scatter(Device *device, const Op *op) {
         device_store(device, to, &target, nest.width, code, mask);
     }
     sweep_end(&nest, &sweep);
-}
-
-// Each is a group of its own, even if it copies nothing, so that a wait can count them. Its write is noted
-// by that wait.
-void nest_emit_async_copy(Device *device, const Op *op) {
-    enum { MOST_VECTORS = 16 };
-    Emitter *e = &device->emitter;
-    const DeviceRef *from = device_ref(device, ir_operand(op, 0)),
-                    *to = device_ref(device, ir_operand(op, 1));
-    ThreadNest nest = thread_nest_of(device, op);
-    device_await(device, to, true);
-    LLVMBasicBlockRef after = flow_if(e, scalar_of(e, ir_operand(op, 2)));
-    Sweep sweep = sweep_begin(&nest, ~0U, device_has_aligned_rows(device, from) ? MOST_VECTORS : 2);
-    for (const NestPoint *at = sweep.points.items; at < sweep.points.items + sweep.points.count; at++) {
-        device->is_active = nest_writes(&nest, to, at, nest_copy_bits(&nest));
-        device_copy_async(device, from, to, &at->point, nest.width);
-    }
-    sweep_end(&nest, &sweep);
-    flow_end_if(e, after);
-    ptx(e, PTX_ORDERED, NULL, "cp.async.commit_group;", 0, NULL);
 }

@@ -50,7 +50,13 @@ Coordinate thread_field(Device *device, unsigned thread_bits, int64_t scale);
 
 void nest_emit_store(Device *device, const Op *op);
 void nest_emit_scatter(Device *device, const Op *op);
+// Stores a vector at each of some points of one pass, where nest_writes says so.
+void nest_store_vectors(const ThreadNest *nest, const DeviceRef *to, const NestPoint *points,
+                        const LlvmValue *vectors, int count);
+
+// async_copy.c
 void nest_emit_async_copy(Device *device, const Op *op);
+void device_emit_async_wait(Device *device, const Op *op);
 
 // reduce.c. Stores the result to `to`, or returns it if that is NULL.
 LlvmValue nest_emit_reduction(const ThreadNest *nest, const DeviceRef *to);

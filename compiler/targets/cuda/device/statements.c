@@ -7,15 +7,6 @@ static void emit_scalar_op(Device *device, const Op *op) {
     bind_scalar(e, ir_result(op), nest.uses.root ? nest_emit_reduction(&nest, NULL) : emit_scalar(e, op));
 }
 
-static void emit_async_wait(Device *device, const Op *op) {
-    Emitter *e = &device->emitter;
-    ptx(e, PTX_ORDERED, NULL,
-        arena_format(e->arena, "cp.async.wait_group %d;", (int)ir_operand(op, 0)->op->as.constant.i), 0,
-        NULL);
-    for (int i = 1; i < op->operands.count; i++)
-        device_touch(device, device_ref(device, ir_operand(op, i)), true);
-}
-
 static bool is_used(const Device *device, const Op *scratch) {
     return dataflow_users(device->emitter.dataflow, ir_result(scratch)).count > 0;
 }
@@ -41,7 +32,7 @@ void device_emit_op(Device *device, const Op *op) {
     else if (op->opcode == OP_ASYNC_COPY)
         nest_emit_async_copy(device, op);
     else if (op->opcode == OP_ASYNC_WAIT)
-        emit_async_wait(device, op);
+        device_emit_async_wait(device, op);
     else if (op_has(op, TRAIT_GPU))
         hopper_emit_op(device, op);
     else if (op->opcode == OP_BOUNDS)

@@ -17,6 +17,7 @@ enum {
     FMA_ACCUMULATORS_PER_THREAD = 64,
     ELEMENTS_PER_THREAD = 16,
     USUAL_THREADS = 256,
+    MOST_COMPARED = 64,  // of the largest nests, which keeps the pass linear
     FMA_COLUMN_BITS = 4, // a product without tensor cores has 16 threads across, so a thread's tile is square
 };
 
@@ -205,15 +206,27 @@ static int axis_with_room(const Type *type, unsigned axes, const int *bits) {
     return -1;
 }
 
+// A nest that only touches scratch passes its layout on to those that move arrays, so it takes their vectors.
+static int vector_of(const Assigner *assigner, const NestUses *uses) {
+    int least_moved = 0;
+    for (int i = 0; !uses->moves_arrays && i < assigner->nests.count && i < MOST_COMPARED; i++) {
+        const NestUses *other = &assigner->nests.items[i]->uses;
+        if (other->moves_arrays && other->lane_axis == uses->lane_axis &&
+            type_same_shape(other->domain, uses->domain))
+            least_moved = least_moved ? (int)least(least_moved, other->vector) : other->vector;
+    }
+    return (int)greatest(least_moved, uses->vector);
+}
+
 // Lanes go along contiguous memory, a vector apart, so that their accesses coalesce. Warps go across it, or
 // along axes that are not reduced, so that they need not meet.
-static void spread_threads(LaidNest *nest, unsigned fixed) {
+static void spread_threads(const Assigner *assigner, LaidNest *nest, unsigned fixed) {
     const NestUses *uses = &nest->uses;
     const Type *type = uses->domain;
     unsigned axes = type_long_axes(type) & ~fixed & ~uses->sequential;
     unsigned lane = uses->lane_axis < 0 ? 0 : axes & 1U << uses->lane_axis;
     bool is_product = uses->root && uses->root->opcode == OP_DOT;
-    int bits[LIMIT_RANK] = {0}, vector = is_product ? (int)least(uses->vector, 4) : uses->vector;
+    int bits[LIMIT_RANK] = {0}, vector = is_product ? (int)least(uses->vector, 4) : vector_of(assigner, uses);
     while (vector > 1 && type_count(type) / vector < WARP_THREADS)
         vector /= 2;
     if (lane)
@@ -267,7 +280,7 @@ static void place_nest(Assigner *assigner, LaidNest *nest) {
                                           : lay_out_accumulator(assigner, nest->uses.domain);
     adopt_placed(assigner, nest, &fixed, true);
     adopt_placed(assigner, nest, &fixed, false);
-    spread_threads(nest, fixed);
+    spread_threads(assigner, nest, fixed);
     for (int i = 0; i < nest->uses.uses.count; i++) {
         const RefUse *use = &nest->uses.uses.items[i];
         Candidate *candidate = use->kind == USE_POINTWISE ? candidate_of(assigner, use) : NULL;

@@ -3,8 +3,6 @@
 //
 //     grid [...] (...) { ... }      =>      grid [...] (...) @warpgroups(2) @resident(1) @cluster(1) { ... }
 //                                           grid [...] (...) { ... }
-#include "targets/cuda/boxes.h"
-#include "targets/cuda/layout.h"
 #include "targets/cuda/passes/gpu_passes.h"
 
 enum { USUAL_WARPGROUPS = 2, MOST_WARPGROUPS = 4 };
@@ -12,7 +10,6 @@ enum { USUAL_WARPGROUPS = 2, MOST_WARPGROUPS = 4 };
 typedef struct Survey {
     bool is_unsuited;
     int64_t largest, second; // of the products' results
-    int64_t operand_bytes;
 } Survey;
 
 static void survey_op(Op *op, void *data) {
@@ -24,10 +21,6 @@ static void survey_op(Op *op, void *data) {
     int64_t count = type_count(ir_result(op)->type);
     survey->second = greatest(survey->second, multiplies_f8(op) ? count : least(survey->largest, count));
     survey->largest = greatest(survey->largest, count);
-    for (int side = 0; side < 2; side++)
-        if (side || !stays_in_registers(op))
-            survey->operand_bytes +=
-                panels_of(stored_operand(op, side)->type).slot_bytes + RING_BARRIER_BYTES;
 }
 
 // 0 if the kernel should have no such version. The two largest results are taken to be live together.
@@ -38,9 +31,7 @@ static int choose_warpgroups(const Op *grid, const CudaOptions *options) {
     int64_t count = options->warps
                         ? options->warps * WARP_THREADS / WARPGROUP_THREADS
                         : least(divide_up(survey.largest + survey.second, sums_of_group), USUAL_WARPGROUPS);
-    bool fits = count <= MOST_WARPGROUPS &&
-                survey.largest <= least(count, USUAL_WARPGROUPS) * sums_of_group &&
-                survey.operand_bytes <= HOPPER.shared_bytes - RESERVED_SHARED_BYTES;
+    bool fits = count <= MOST_WARPGROUPS && survey.largest <= least(count, USUAL_WARPGROUPS) * sums_of_group;
     return survey.largest && !survey.is_unsuited && fits ? (int)count : 0;
 }
 

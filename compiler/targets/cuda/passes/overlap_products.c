@@ -73,12 +73,16 @@ static Value *sums_of(const Statement *product) {
     return ir_operand(product->op, 0);
 }
 
-// Whether a ring is taken in each pass of the loop.
-static bool is_taken_in(const Statements *body, const Value *ring) {
+static bool takes(const Statement *statement, const Value *ring) {
+    return statement->op->opcode == OP_RING_TAKE && ir_operand(statement->op, 0) == ring;
+}
+
+// In each pass of the loop.
+static int count_takes(const Statements *body, const Value *ring) {
+    int count = 0;
     for (int i = 0; i < body->count; i++)
-        if (body->items[i].op->opcode == OP_RING_TAKE && ir_operand(body->items[i].op, 0) == ring)
-            return true;
-    return false;
+        count += takes(&body->items[i], ring);
+    return count;
 }
 
 static bool is_used_by_others(const Statements *body, const Statement *product, const Value *ref, int first,
@@ -97,13 +101,13 @@ static bool can_be_async(Arena *arena, const Statement *product) {
 }
 
 // Whether it can still be running when the next pass has begun: the loop writes none of its panels, and a
-// ring has another slot for that pass.
+// ring is taken once and has another slot for that pass.
 static bool can_run_on(Arena *arena, const Statements *body, const Statement *product) {
     for (int i = 0; i < product->refs.count; i++) {
         const Value *ref = product->refs.items[i];
         if (!ir_defined_by(ref, OP_PANELS))
             continue;
-        if (is_taken_in(body, ref) && ir_operand(ref->op, 0)->op->as.constant.i < 2)
+        if (count_takes(body, ref) > (ir_operand(ref->op, 0)->op->as.constant.i > 1))
             return false;
         for (int at = 0; at < body->count; at++)
             if (body->items[at].needs_barrier && has_ref(&body->items[at].refs, ref))
@@ -144,7 +148,7 @@ static void finish_late(Overlapper *overlapper, const Statements *body, Builder 
         product->op->as.is_async = true;
         for (int i = 0; i < product->refs.count; i++) {
             Value *ring = product->refs.items[i];
-            if (!is_taken_in(body, ring) || map_get(&overlapper->freed, ring))
+            if (!count_takes(body, ring) || map_get(&overlapper->freed, ring))
                 continue;
             map_put(overlapper->arena, &overlapper->freed, ring, ring);
             IR_BUILD(inside, OP_RING_FREE, NULL, ring, is_later);
@@ -209,9 +213,9 @@ static void overlap_loop(Overlapper *overlapper, const Statements *body) {
 // After the last statement that reads the ring, and after any wait for that.
 static void free_after_use(Overlapper *overlapper, const Statements *body, int take) {
     Value *ring = ir_operand(body->items[take].op, 0);
-    int last = body->count - 1;
-    while (last > take && !has_ref(&body->items[last].refs, ring))
-        last--;
+    int last = take;
+    for (int at = take + 1; at < body->count && !takes(&body->items[at], ring); at++)
+        last = has_ref(&body->items[at].refs, ring) ? at : last;
     Builder builder = ir_builder_before(overlapper->arena, body->items[last + 1].op);
     IR_BUILD(&builder, OP_RING_FREE, NULL, ring, ir_build_constant(&builder, DTYPE_BOOL, (Scalar){1}));
 }

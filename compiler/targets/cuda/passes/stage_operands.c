@@ -7,6 +7,9 @@
 //     }                                       async_copy %x[%k + 2], %ring[%slot - 1]
 //                                             %p = dot (load %ring[%slot]), %b
 //
+// A loop with no product has its large loads copied ahead too. A grid may have too few parallel steps to keep
+// memory busy with one load in each.
+//
 // A tile that is transposed on its way from global memory goes through shared memory too, so that both its
 // load and its store coalesce.
 #include "targets/cuda/layout.h"
@@ -16,9 +19,13 @@ enum {
     USUAL_STAGES = 3,
     SMALL_STAGE_BYTES = 12 << 10, // a ring of such stages gets one more
     LEAST_TRANSPOSED_SIDE = 16,
+    // A streamed tile has at least the first, and a ring of them about the second.
+    LEAST_STREAMED_BYTES = 2 << 10,
+    STREAM_RING_BYTES = 64 << 10,
 };
 
-// Operand `index` of `user`: a product's operand, less any transposes.
+// Operand `index` of `user`: a product's operand, less any transposes. If `user` is a load, it is that tile,
+// wherever it is used.
 typedef struct StagedOperand {
     Op *user;
     int index;
@@ -40,8 +47,12 @@ typedef struct Stager {
     VEC(Pipeline) pipelines;
 } Stager;
 
+static bool is_stream(StagedOperand operand) {
+    return operand.user->opcode == OP_LOAD;
+}
+
 static Value *tile_of(StagedOperand operand) {
-    return ir_operand(operand.user, operand.index);
+    return is_stream(operand) ? ir_result(operand.user) : ir_operand(operand.user, operand.index);
 }
 
 static int64_t bytes_of(const Value *tile) {
@@ -151,6 +162,22 @@ static void stage_transpose(Stager *stager, Op *op) {
         stage_in_place(stager, (StagedOperand){.user = op});
 }
 
+static void stage_stream(Stager *stager, Op *load) {
+    StagedOperand operand = {.user = load};
+    const Type *type = ir_result(load)->type;
+    const Op *grid = ir_enclosing(load, OP_GRID);
+    Op *loop = type_is_tile(type) && type_is_static(type) && grid && grid->as.grid->kind == GRID_STEPS
+                   ? loop_to_load_ahead(stager, operand)
+                   : NULL;
+    if (!loop || load->parent->parent != loop || holds_op(loop, OP_DOT) || holds_op(loop, OP_ASYNC_COPY) ||
+        bytes_of(tile_of(operand)) < LEAST_STREAMED_BYTES ||
+        type->shape[type->rank - 1] * dtype_size(type->dtype) % VECTOR_BYTES)
+        return;
+    const Value *ref = ir_operand(load, 0);
+    if (pads_with_zeros(ref) && depends_on(ref, loop->regions.items[0]->arguments.items[0], loop))
+        add_to_pipeline(stager, loop, operand);
+}
+
 static Value *build_slot(Builder *builder, const StagedOperand *operand, Value *slot) {
     const Type *ring = operand->ring->type;
     Type type = *ring;
@@ -217,7 +244,9 @@ static void build_pipeline(Arena *arena, Pipeline *pipeline, int stages) {
     for (int i = 0; i < pipeline->operands.count; i++) {
         const StagedOperand *operand = &pipeline->operands.items[i];
         Builder use = ir_builder_before(arena, operand->user);
-        operand->user->operands.items[operand->index] = ir_build_load(&use, build_slot(&use, operand, slot));
+        Value *view = build_slot(&use, operand, slot);
+        operand->user->operands.items[operand->index] =
+            is_stream(*operand) ? view : ir_build_load(&use, view);
     }
 }
 
@@ -233,7 +262,9 @@ static bool holds_pipeline(const Stager *stager, const Op *loop) {
 static int choose_stages(const Stager *stager, const Pipeline *pipeline) {
     Scalar from, to;
     int64_t stages = stager->options->stages ? stager->options->stages
-                                             : USUAL_STAGES + (pipeline->stage_bytes <= SMALL_STAGE_BYTES);
+                     : is_stream(pipeline->operands.items[0])
+                         ? least(STREAM_RING_BYTES / pipeline->stage_bytes, MOST_STAGES)
+                         : USUAL_STAGES + (pipeline->stage_bytes <= SMALL_STAGE_BYTES);
     if (ir_constant(ir_operand(pipeline->loop, 0), &from) && ir_constant(ir_operand(pipeline->loop, 1), &to))
         stages = least(stages, divide_up(greatest(to.i - from.i, 0), pipeline->loop->as.step));
     for (int i = 0; i < pipeline->operands.count; i++)
@@ -258,13 +289,16 @@ static void stage_operands(Arena *arena, Func *func, const CudaOptions *options)
             stage_product(&stager, op);
         else if (op->opcode == OP_TRANSPOSE && ir_enclosing(op, OP_GRID))
             stage_transpose(&stager, op);
+        else if (op->opcode == OP_LOAD)
+            stage_stream(&stager, op);
     }
     for (int i = 0; i < stager.pipelines.count; i++) {
         Pipeline *pipeline = &stager.pipelines.items[i];
         int stages = choose_stages(&stager, pipeline);
         if (stages > 1)
             build_pipeline(arena, pipeline, stages);
-        for (int j = 0; stages <= 1 && j < pipeline->operands.count; j++)
+        for (int j = 0;
+             stages <= 1 && j < pipeline->operands.count && !is_stream(pipeline->operands.items[j]); j++)
             stage_in_place(&stager, pipeline->operands.items[j]);
     }
 }

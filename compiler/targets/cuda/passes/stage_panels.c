@@ -1,6 +1,7 @@
 // stage-panels: in Hopper's version of a kernel, puts the operands of products where wgmma reads them, and
 // shares out the shared memory. An operand that is a block of a constant array gets a ring, for TMA to fill.
-// A result goes out by TMA if there is room, so that the next step need not wait for it.
+// A result goes out by TMA if there is room, so that the next step need not wait for it. If the
+// operands do not fit, this version of the kernel is dropped.
 //
 //     for %k in 0..%n {                   %ring = panels 4;  %out = panels 1
 //         %p = dot (load %x[%k]), ...     for %k in 0..%n {
@@ -17,7 +18,16 @@ enum {
     // Rings this deep, or this large, cover the latency of memory.
     ENOUGH_STAGES = 4,
     ENOUGH_BYTES = 128 << 10,
+    LONG_CHAIN = 3, // products in one region, which then share their panels
 };
+
+// Panels that the products of a long chain use one after another.
+typedef struct SharedPanels {
+    const Region *region;
+    int side;
+    bool is_ring;
+    Value *panels;
+} SharedPanels;
 
 typedef struct PanelStager {
     Arena *arena;
@@ -26,6 +36,7 @@ typedef struct PanelStager {
     Map takes;   // tile -> the ring_take that brings it
     Ops streams; // the panels that are filled in each pass of their product's loop
     Ops results; // the stores that TMA could make
+    VEC(SharedPanels) shared;
     int64_t stage_bytes, fixed_bytes;
 } PanelStager;
 
@@ -84,40 +95,66 @@ static bool is_within(const Op *op, const Region *region) {
     return op;
 }
 
+static bool is_in_long_chain(const Op *dot) {
+    int count = 0;
+    IR_FOR_EACH_OP (op, dot->parent)
+        count += op->opcode == OP_DOT;
+    return count >= LONG_CHAIN;
+}
+
+// For an operand that is put in them at `place`.
+static Value *panels_for(PanelStager *stager, const Op *dot, int side, const Op *place, bool is_ring) {
+    const Value *tile = stored_operand(dot, side);
+    bool shares = place == dot && is_in_long_chain(dot), streams = place == dot && is_ring;
+    for (int i = 0; shares && i < stager->shared.count; i++) {
+        SharedPanels other = stager->shared.items[i];
+        if (other.region == dot->parent && other.side == side && other.is_ring == is_ring &&
+            other.panels->type->dtype == tile->type->dtype && type_same_shape(other.panels->type, tile->type))
+            return other.panels;
+    }
+    Value *panels = build_panels(stager, tile->type, is_ring ? "ring" : tile->name ? tile->name : "staged");
+    if (shares)
+        VEC_PUSH(stager->arena, &stager->shared, (SharedPanels){dot->parent, side, is_ring, panels});
+    if (streams)
+        VEC_PUSH(stager->arena, &stager->streams, panels->op);
+    *(streams ? &stager->stage_bytes : &stager->fixed_bytes) += panels_of(tile->type).slot_bytes;
+    stager->fixed_bytes += is_ring ? RING_BARRIER_BYTES : 0;
+    return panels;
+}
+
 // NULL if TMA cannot bring the tile.
-static Value *stage_in_ring(PanelStager *stager, const Value *tile, Op *user) {
+static Value *stage_in_ring(PanelStager *stager, Op *dot, int side) {
+    const Value *tile = stored_operand(dot, side);
     const Op *earlier = map_get(&stager->takes, tile);
-    if (earlier && is_within(user, earlier->parent))
+    if (earlier && is_within(dot, earlier->parent))
         return ir_operand(earlier, 0);
     Value *view = source_of(stager, tile);
-    Op *place = view ? hoisted_place(stager, view, user) : NULL;
+    Op *place = view ? hoisted_place(stager, view, dot) : NULL;
     if (!place || !is_predictable(stager, place))
         return NULL;
-    Value *ring = build_panels(stager, tile->type, "ring");
+    Value *ring = panels_for(stager, dot, side, place, true);
     Builder builder = ir_builder_before(stager->arena, place);
     // The indices stay as they are.
     IR_BUILD(&builder, OP_TMA_LOAD, NULL, speculate(&builder, view, place, &(Map){0}), ring);
-    map_put(stager->arena, &stager->takes, tile, IR_BUILD(&builder, OP_RING_TAKE, NULL, ring));
-    if (place == user)
-        VEC_PUSH(stager->arena, &stager->streams, ring->op);
-    *(place == user ? &stager->stage_bytes : &stager->fixed_bytes) += panels_of(tile->type).slot_bytes;
-    stager->fixed_bytes += RING_BARRIER_BYTES;
+    Op *take = IR_BUILD(&builder, OP_RING_TAKE, NULL, ring);
+    if (place != dot || !is_in_long_chain(dot))
+        map_put(stager->arena, &stager->takes, tile, take);
     return ring;
 }
 
 // The threads store it, outside the loops that do not compute it.
-static Value *stage_by_threads(PanelStager *stager, Value *tile, Op *user) {
-    Op *loop = loop_between(tile, user);
-    Builder builder = ir_builder_before(stager->arena, loop && loop != stager->grid ? loop : user);
-    Value *buffer = build_panels(stager, tile->type, tile->name ? tile->name : "staged");
+static Value *stage_by_threads(PanelStager *stager, Op *dot, int side) {
+    Value *tile = stored_operand(dot, side);
+    Op *loop = loop_between(tile, dot), *place = loop && loop != stager->grid ? loop : dot;
+    Builder builder = ir_builder_before(stager->arena, place);
+    Value *buffer = panels_for(stager, dot, side, place, false);
     ir_build_store(&builder, buffer, tile, NULL);
-    stager->fixed_bytes += panels_of(tile->type).slot_bytes;
     return buffer;
 }
 
 static void stage_operand(PanelStager *stager, Op *dot, int side) {
-    Value *tile = stored_operand(dot, side), *panels = stage_in_ring(stager, tile, dot);
-    panels = panels ? panels : stage_by_threads(stager, tile, dot);
+    Value *tile = stored_operand(dot, side), *panels = stage_in_ring(stager, dot, side);
+    panels = panels ? panels : stage_by_threads(stager, dot, side);
     Builder builder = ir_builder_before(stager->arena, dot);
     Value *staged = ir_build_load(&builder, panels), *operand = ir_operand(dot, side);
     dot->operands.items[side] =
@@ -169,11 +206,25 @@ static bool can_store_by_tma(const PanelStager *stager, const Op *store) {
     return true;
 }
 
+// TMA regroups rows for free.
+static Value *stored_rows(const Op *store) {
+    Value *tile = ir_operand(store, 1),
+          *rows = ir_defined_by(tile, OP_RESHAPE) ? ir_operand(tile->op, 0) : tile;
+    return rows->type->rank > 1 &&
+                   rows->type->shape[rows->type->rank - 1] == tile->type->shape[tile->type->rank - 1]
+               ? rows
+               : tile;
+}
+
+static bool needs_buffer(const Op *store) {
+    return stored_rows(store) != ir_operand(store, 1);
+}
+
 static void store_by_tma(PanelStager *stager, Op *store) {
-    Value *view = ir_operand(store, 0), *panels = build_panels(stager, view->type, "out");
+    Value *view = ir_operand(store, 0), *panels = build_panels(stager, stored_rows(store)->type, "out");
     Builder builder = ir_builder_before(stager->arena, store);
     IR_BUILD(&builder, OP_TMA_WAIT, NULL, panels);
-    ir_build_store(&builder, panels, ir_operand(store, 1), NULL);
+    ir_build_store(&builder, panels, stored_rows(store), NULL);
     IR_BUILD(&builder, OP_TMA_STORE, NULL, panels, view);
     ir_remove(store);
 }
@@ -195,8 +246,8 @@ static void share_out_memory(PanelStager *stager, int wanted) {
     for (int i = 0; i < stager->results.count; i++) {
         int64_t bytes = panels_of(ir_operand(stager->results.items[i], 0)->type).slot_bytes;
         int64_t left = stages_within(stager, settings->resident, bytes);
-        if (wanted ? left < wanted
-                   : left < ENOUGH_STAGES && (left < 2 || left * stager->stage_bytes < ENOUGH_BYTES))
+        bool is_deep = left >= ENOUGH_STAGES || left * stager->stage_bytes >= ENOUGH_BYTES;
+        if (wanted ? left < wanted : left < 2 || !(is_deep || needs_buffer(stager->results.items[i])))
             continue;
         store_by_tma(stager, stager->results.items[i]);
         stager->fixed_bytes += bytes;
@@ -205,6 +256,18 @@ static void share_out_memory(PanelStager *stager, int wanted) {
         least(greatest(stages_within(stager, settings->resident, 0), 1), wanted ? wanted : MOST_STAGES);
     for (int i = 0; i < stager->streams.count; i++)
         ir_operand(stager->streams.items[i], 0)->op->as.constant.i = stages;
+}
+
+// A warpgroup that is alone on its multiprocessor would leave the tensor cores idle whenever it did anything
+// else.
+static void add_warpgroup(GpuSettings *settings, const Ops *dots) {
+    for (int i = 0; i < dots->count; i++) {
+        const Type *result = ir_result(dots->items[i])->type;
+        if (result->shape[result->rank - 2] % (2 * (int64_t)WGMMA_ROWS))
+            return;
+    }
+    if (settings->resident == 1)
+        settings->warpgroups = 2;
 }
 
 // Scratch that is used in parts cannot be in registers.
@@ -223,10 +286,11 @@ static void stage_panels(Arena *arena, Func *func, const CudaOptions *options) {
         return;
     stager.dataflow = dataflow_of(arena, func);
     Ops ops = ops_inside(stager.dataflow, stager.grid), dots = {0};
+    int64_t scratch_bytes = 0; // which can go to global memory if it must
     for (int at = 0; at < ops.count; at++) {
         Op *op = ops.items[at];
         if (op->opcode == OP_SCRATCH)
-            stager.fixed_bytes += bytes_in_memory(stager.dataflow, ir_result(op));
+            scratch_bytes += bytes_in_memory(stager.dataflow, ir_result(op));
         if (op->opcode == OP_STORE && can_store_by_tma(&stager, op))
             VEC_PUSH(arena, &stager.results, op);
         if (op->opcode != OP_DOT || !suits_warpgroups(op))
@@ -235,7 +299,14 @@ static void stage_panels(Arena *arena, Func *func, const CudaOptions *options) {
             stage_operand(&stager, op, side);
         VEC_PUSH(arena, &dots, op);
     }
+    if (!stages_within(&stager, 1, 0)) {
+        ir_remove(stager.grid);
+        return;
+    }
+    stager.fixed_bytes += scratch_bytes;
     share_out_memory(&stager, options->stages);
+    if (!options->warps)
+        add_warpgroup(&stager.grid->as.grid->gpu, &dots);
     Map replaced = {0};
     for (int i = 0; i < dots.count; i++)
         isolate_product(&stager, dots.items[i], &replaced);
