@@ -183,6 +183,56 @@ def test_one_device_copies_to_itself():
     check(on_devices(pl.pallas_call(kernel, like(X[0]), scratch_shapes=[DMA, DMA]), x=1), X[:1], expected=X[:1])
 
 
+def test_a_fault_under_jit_stops_every_device(monkeypatch):
+    monkeypatch.setitem(globals(), "left_out", "received")
+    function, x, _ = permute()
+    spread = jax.device_put(x, jax.NamedSharding(jax.make_mesh((4,), ("x",), (jax.sharding.AxisType.Auto,)), P("x")))
+    with pytest.raises(jax.errors.JaxRuntimeError, match="semaphore-leak"):
+        jax.jit(tilec.pallas.jit(function, "tpu-sim"))(spread).block_until_ready()
+    jax._src.dispatch.runtime_tokens.clear()  # or JAX raises it again at exit
+
+
+def in_two_kernels(waits=True):
+    """Only the even devices send, so they differ in what they are owed."""
+    semaphores = pl.BlockSpec(memory_space=pltpu.SEMAPHORE)
+
+    def start(x, o, both):
+        pl.when(neighbour(0) % 2 == 0)(to_the_right(x, o, both.at[0], both.at[1]).start)
+
+    def finish(x, arrived, both, o):
+        is_sender = neighbour(0) % 2 == 0
+        pl.when(waits | is_sender)(pltpu.make_async_copy(x, x, both.at[neighbour(0) % 2]).wait)
+        lax.cond(is_sender, lambda: pltpu.sync_copy(x, o), lambda: pltpu.sync_copy(arrived, o))
+
+    def local(x):
+        started = pl.pallas_call(start, [like(x), DMA((2,))], in_specs=[HBM], out_specs=[HBM, semaphores])(x)
+        return pl.pallas_call(finish, like(x), in_specs=[HBM, HBM, semaphores], out_specs=HBM)(x, *started)
+
+    return on_devices(local)
+
+
+def test_a_copy_that_a_later_kernel_waits_for():
+    check(in_two_kernels(), X, expected=X[[0, 0, 2, 2]])
+    with pytest.raises(tilec.Fault, match="leaves its kernel is waited for"):
+        tilec.pallas.jit(in_two_kernels(waits=False))(X)
+
+
+def test_devices_meet_on_a_semaphore_from_an_earlier_kernel():
+    semaphore = pl.BlockSpec(memory_space=pltpu.SEMAPHORE)
+
+    def kernel(x, ready, o, sent, received):
+        o[...] = x[...]
+        pl.semaphore_signal(ready, device_id=(neighbour(-1),))
+        pl.semaphore_wait(ready)
+        pltpu.async_remote_copy(x, o, sent, received, (neighbour(1),)).wait()
+
+    def local(x):
+        ready = pl.pallas_call(lambda ready: None, SEM(()), out_specs=semaphore)()
+        return pl.pallas_call(kernel, like(x), in_specs=[pl.BlockSpec(), semaphore], scratch_shapes=[DMA, DMA])(x, ready)
+
+    check(on_devices(local), X, expected=np.roll(X, 1, 0))
+
+
 def test_the_report_has_only_the_kernels_traffic():
     function, x, _ = all_gather()
     estimate, part = tilec.pallas.report(function, like(x)), x[0].nbytes

@@ -455,12 +455,11 @@ static bool holds_the_same(Machine *machine, const WindowView *to, const WindowV
 CopyAccess shadow_start_copy(Machine *machine, Core *core, const WindowView *to, const WindowView *from,
                              CopyKind kind) {
     CopyAccess copy = {0};
-    bool is_remote = kind == COPY_REMOTE;
     if (has_shadow(from)) {
         Touch touch = touch_begin(machine, core, from, TOUCH_FETCH);
         touch.forgives =
             has_shadow(to) && to->window->is_staging && to->instance->shadow->rivals[to->slot % 2].access;
-        copy.read = begin_flight(&touch, is_remote);
+        copy.read = begin_flight(&touch, kind.is_remote);
         touch_view(&touch);
         copy.initialized = touch.met_uninitialized ? initialized_elements(machine, from) : NULL;
         touch_end(&touch);
@@ -468,9 +467,8 @@ CopyAccess shadow_start_copy(Machine *machine, Core *core, const WindowView *to,
     if (has_shadow(to)) {
         Touch touch = touch_begin(machine, core, to, TOUCH_WRITE);
         touch.twin = copy.read;
-        touch.changes_nothing =
-            kind == COPY_MAY_REPEAT && holds_the_same(machine, to, from, copy.initialized);
-        copy.write = begin_flight(&touch, is_remote);
+        touch.changes_nothing = kind.may_repeat && holds_the_same(machine, to, from, copy.initialized);
+        copy.write = begin_flight(&touch, kind.is_remote);
         copy.write->is_repeat = touch.changes_nothing;
         if (copy.initialized)
             write_each(&touch, copy.initialized);

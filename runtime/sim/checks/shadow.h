@@ -65,10 +65,9 @@ typedef struct CopyAccess {
     bool *initialized; // for each element; NULL if they all are
 } CopyAccess;
 
-typedef enum CopyKind {
-    COPY_LOCAL,
-    COPY_REMOTE,
-    COPY_MAY_REPEAT, // local, and no race with another core's copy that has put the same bytes there
+typedef struct CopyKind {
+    bool is_remote;
+    bool may_repeat; // it has no race with another core's copy that has put the same bytes there
 } CopyKind;
 
 CopyAccess shadow_start_copy(Machine *machine, Core *core, const WindowView *to, const WindowView *from,

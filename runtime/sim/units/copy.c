@@ -46,11 +46,9 @@ Copy *copy_start(Machine *machine, Core *core, const Instruction *instruction, c
     // SparseCore kernels often let every core write the same result. Such a copy's data moves at once, for
     // the next to be compared with; the shadow still keeps anyone from using it before the wait.
     bool is_sparse = core->id % machine->cores_of_device >= machine->object->chip->cores;
-    CopyKind kind = instruction->mnemonic == ISA_DMA_SEND ? COPY_REMOTE
-                    : is_sparse                           ? COPY_MAY_REPEAT
-                                                          : COPY_LOCAL;
+    CopyKind kind = {.is_remote = instruction->mnemonic == ISA_DMA_SEND, .may_repeat = is_sparse};
     copy->access = shadow_start_copy(machine, core, to, from, kind);
-    if (kind == COPY_MAY_REPEAT)
+    if (kind.may_repeat)
         move_data(machine, copy);
     view_keep(machine, &copy->to);
     view_keep(machine, &copy->from);

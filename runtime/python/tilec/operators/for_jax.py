@@ -19,7 +19,7 @@ import numpy as np
 from .. import arrays, runtime
 from ..function import Backward, Function
 from ..signature import Plan, Shape
-from . import for_numpy
+from . import for_numpy, jax_callback
 
 _HANDLER = "tilec_call"
 _WORD, _ARGUMENT, _RESULT = range(3)  # XlaSource
@@ -172,7 +172,7 @@ def _callback(function: Function, plan: Plan, inputs: Sequence[Any]) -> Any:
         return for_numpy.call(function, given, dims)
 
     types = [result_type(plan.shapes[i], function.dtypes[i], inputs) for i in function.results]
-    return jax.pure_callback(run, types, *inputs, vmap_method="sequential")
+    return jax_callback.call(run, types, inputs)
 
 
 def _runs_in_place(function: Function) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from .. import library
 from ..entry import framework_of
 from ..errors import CompileError, Fault, TileWarning
-from ..operators import for_jax
+from ..operators import for_jax, jax_callback
 from . import elements, jax_internals
 from .derivative import Derivatives
 from .importer import Imported
@@ -116,11 +116,9 @@ class Compiled:
     def _staged(self, data: Sequence[Any]) -> list[Any]:
         if self._is_simulated or self._has_coded:
             # From Python, the simulator's faults and warnings can name the user's lines.
-            types = [
-                for_jax.result_type(a.shape, a.dtype, data)
-                for a in map(jax_internals.physical, self._result_types)
-            ]
-            return list(jax.pure_callback(self._on_numpy, types, *data, vmap_method="sequential"))
+            return jax_callback.call(
+                self._on_numpy, list(map(jax_internals.physical, self._result_types)), data
+            )
         arrays = [jax.numpy.asarray(x, dtype) for x, dtype in zip(data, self._dtypes, strict=True)]
         return self._call_entry(self._entry, arrays)
 
@@ -137,7 +135,6 @@ class Compiled:
             device = None if mesh else for_jax.device_of(data)
             results = [for_jax.from_numpy(x, device) for x in self._on_numpy(*data)]
         if mesh:
-            # A callback would leave them on one device, in a way that later operations cannot take.
             results = [
                 _placed(x, mesh, t.sharding.spec) for x, t in zip(results, self._result_types, strict=True)
             ]

@@ -24,10 +24,17 @@ def bytes_of(ref: Ref) -> Value:
     )
 
 
-def _rebased(part: Part, old: Storage, new: Storage) -> Part:
+def _rebased(part: Part, old: Storage, new: Part) -> Part:
     if isinstance(part, Node) and part.block is None:
         return dataclasses.replace(part, parts=tuple(_rebased(inner, old, new) for inner in part.parts))
     return new if part is old else part
+
+
+def same_view(semaphore: Ref, of: Ref) -> Ref:
+    """`of` has the shape of the semaphore's whole array."""
+    node = _rebased(semaphore.node, semaphore.storage, of.node)
+    assert isinstance(node, Node)
+    return dataclasses.replace(semaphore, storage=of.storage, node=node)
 
 
 def _counter(t: Translator, semaphore: Ref) -> Ref:
@@ -40,9 +47,7 @@ def _counter(t: Translator, semaphore: Ref) -> Ref:
         storage.counter = Storage(f"{storage.name}_count", shape=storage.shape, space="smem", starts_as=0)
         t.grid.scratch.append(storage.counter)
     assert storage.counter is not None
-    node = _rebased(semaphore.node, storage, storage.counter)
-    assert isinstance(node, Node)
-    return dataclasses.replace(semaphore, storage=storage.counter, node=node)
+    return same_view(semaphore, storage.counter.ref())
 
 
 def _change(t: Translator, semaphore: Ref, operator: str, amount: Value) -> None:
@@ -59,10 +64,21 @@ def add(t: Translator, semaphore: Ref, amount: Value) -> None:
 
 def take(t: Translator, semaphore: Ref, amount: Value) -> None:
     if semaphore.storage.is_handed_on:
+        semaphore.storage.is_awaited = True
         is_there = t.binary(">=", t.load(semaphore), amount)
         t.statement("assert({}, {});", is_there.node, quoted("this wait can end; it would be a deadlock"))
         t.in_flight.clear()
     _change(t, semaphore, "-=", amount)
+
+
+def require_empty(t: Translator, counter: Ref) -> None:
+    held = t.binary("==", t.load(counter), 0)
+    message = "a semaphore that devices both signal and wait for in one kernel holds nothing as that begins"
+    t.statement(
+        "assert({}, {});",
+        (t.reduce("all", held, range(held.rank)) if held.rank else held).node,
+        quoted(message),
+    )
 
 
 def read(t: Translator, semaphore: Ref) -> Value:
@@ -78,6 +94,5 @@ def note_shared(semaphore: Ref) -> None:
 
 
 def _check_private(storage: Storage) -> None:
-    if storage.is_shared and (storage.is_polled or storage.is_handed_on):
-        what = "be read" if storage.is_polled else "pass from one kernel to another"
-        raise Refusal(f"a semaphore that another core or device signals cannot {what}")
+    if storage.is_shared and storage.is_polled:
+        raise Refusal("a semaphore that another core or device signals cannot be read")

@@ -8,7 +8,7 @@ instead: a result is an `out` that nothing fills, and an axis is `parallel` if t
 import dataclasses
 from collections.abc import Callable, Sequence
 
-from . import elements
+from . import counters, deliveries, elements
 from .blocks import Axis, Blocking, is_set_along, spell_grid
 from .memory import Ref, Storage, Stored
 from .mesh import KernelDevices
@@ -102,15 +102,23 @@ class Kernel:
             for s in candidates
             if not s.semaphore and s.dtype.itemsize > 1 and len(s.shape) > 1 and s.shape[-1] > 1
         }
+        waited_for: dict[Operand, Storage] = {}  # semaphores that no counter can stand for
         while True:
             for storage, state in zip(storages, states, strict=True):
                 vars(storage).update(state, is_collapsed=storage in collapsed)
             self._body, attempt = Block(), dataclasses.replace(grid, scratch=[])
             with t.in_kernel(self._body, attempt):
+                for operand, storage in waited_for.items():
+                    operand.storage = deliveries.as_semaphore(storage)
+                    attempt.scratch.append(storage)
+                    counters.require_empty(t, operand.storage.ref())
                 body()
+                deliveries.await_copies(t, self.axes)
             refuted = {storage for storage in collapsed if storage.must_not_collapse}
-            if not refuted:
+            found = {o: o.storage for o in self.operands if o.storage.owed and o.storage.is_awaited}
+            if not refuted and not found:
                 break
+            waited_for |= found
             collapsed -= refuted
         for storage in attempt.scratch:
             if storage.is_common:
@@ -123,7 +131,9 @@ class Kernel:
     def _common_memory(self, storage: Storage) -> Ref:
         """Scratch that cores share is the program's, and an operand."""
         ref = self._t.scratch(storage.name, self._devices.shape + storage.shape, storage.dtype)
-        if not self._t.is_for_tpu:
+        if storage.starts_as is not None:
+            self._t.store(ref, literal(storage.starts_as, storage.dtype))
+        elif not self._t.is_for_tpu:
             self._t.store(ref, literal(elements.unwritten(storage.dtype), storage.dtype))
         return self._devices.one_of(ref)
 
@@ -301,9 +311,11 @@ class Kernel:
             a.storage for o, a in arguments.items() if isinstance(a, Ref) and self._role(o).endswith("out")
         ]
         t.statement("{}({});", self._symbol, listed(parts), writes=tuple(written))
-        for operand, argument in arguments.items():
-            if isinstance(argument, Ref):
-                t.hand_over(operand.storage, argument)
+        refs = {o.storage: argument for o, argument in arguments.items() if isinstance(argument, Ref)}
+        for storage, ref in refs.items():
+            t.hand_over(storage, ref)
+            if storage.owed:
+                deliveries.deliver(t, refs[storage.owed], ref)
         made = [arguments.get(operand) for operand in results]
         items: list[Item] = [Stored(ref) if isinstance(ref, Ref) else literal(0) for ref in made]
         return self._devices.finish(items)

@@ -52,6 +52,8 @@ class Storage(Symbol):
     counter: "Storage | None" = None
     is_handed_on: bool = False  # from kernel to kernel
     is_polled: bool = False  # by semaphore_read
+    is_awaited: bool = False
+    owed: "Storage | None" = None  # see deliveries.py
     is_shared: bool = False  # another core or device adds to it
 
     def spell_type(self) -> str:

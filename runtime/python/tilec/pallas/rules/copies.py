@@ -7,8 +7,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import cores, counters, jax_internals, transfers
-from ..memory import Ref
+from .. import cores, counters, deliveries, jax_internals, transfers
+from ..memory import Ref, Storage
 from ..origin import Refusal
 from ..peers import Peer
 from ..syntax import Symbol
@@ -125,6 +125,11 @@ def _emit_start(t: Translator, semaphore: Ref, source: Ref, destination: Ref) ->
     t.statement("copy_start({}, {}, {});", source.node, destination.node, semaphore.node, synchronizes=True)
 
 
+def _note_in_flight(t: Translator, destination: Ref) -> None:
+    if t.is_for_tpu and destination.is_whole and not t.conditions:
+        t.in_flight.add(destination.storage)
+
+
 def _start(t: Translator, semaphore: Ref, source: Ref, destination: Ref) -> None:
     emit = functools.partial(_emit_start, t, semaphore)
     if not transfers.in_pieces(t, source, destination, emit):
@@ -132,8 +137,8 @@ def _start(t: Translator, semaphore: Ref, source: Ref, destination: Ref) -> None
         t.store(destination, t.reshape(transfers.fetch(t, source), destination.shape))
         transfers.in_place(t, destination, emit)
     counters.add(t, semaphore, counters.bytes_of(destination))
-    if semaphore.storage.is_handed_on and t.is_for_tpu and destination.is_whole and not t.conditions:
-        t.in_flight.add(destination.storage)
+    if semaphore.storage.is_handed_on:
+        _note_in_flight(t, destination)
 
 
 def _start_adding(t: Translator, semaphore: Ref, source: Ref, destination: Ref) -> None:
@@ -164,16 +169,29 @@ def _send(t: Translator, peer: Peer, received: Ref, sent: Ref, source: Ref, dest
         raise Refusal("a copy on a regular semaphore takes two plain views")
 
     def emit(source: Ref, destination: Ref) -> None:
+        there = deliveries.count_copy(t, peer) if received.storage.is_handed_on else received
+        here = (
+            current_grid(t).own(Storage("copy_sent", semaphore="sem")) if sent.storage.is_handed_on else sent
+        )
         t.note_remote_copy(source, destination)
-        t.note(received, writes=True)
-        t.note(sent, writes=True)
-        parts = source.node, destination.node, received.node, sent.node, peer.spell()
+        t.note(there, writes=True)
+        t.note(here, writes=True)
+        parts = source.node, destination.node, there.node, here.node, peer.spell()
         t.statement("copy_start({}, {}, {}, sent = {}{});", *parts, synchronizes=True)
+        if here is not sent:
+            t.statement("wait({});", here.node, synchronizes=True)
 
-    counters.note_shared(received)
+    def amount(semaphore: Ref) -> Value:
+        return counters.bytes_of(source) if semaphore.storage.counts_bytes else literal(1)
+
     if not transfers.in_pieces(t, source, destination, emit):
         raise Refusal("a copy cannot take halves of bytes; copy whole rows of the 4-bit array")
-    counters.add(t, sent, counters.bytes_of(source) if sent.storage.counts_bytes else literal(1))
+    counters.add(t, sent, amount(sent))
+    if received.storage.is_handed_on:
+        deliveries.owe(t, peer, received, amount(received))
+        _note_in_flight(t, destination)
+    else:
+        counters.note_shared(received)
 
 
 def _wait(t: Translator, semaphore: Ref, source: Ref, destination: Ref) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .. import cores, counters
+from .. import cores, counters, deliveries
 from ..elements import BOOL
 from ..memory import Ref, Storage
 from ..origin import Refusal
@@ -38,6 +38,9 @@ def signal(t: Translator, op: Operation, *leaves: Value | Ref) -> None:
     peer = peer_of(t, op, semaphore, device, core)
     if peer.is_self:
         _signal(t, semaphore, count)
+        return
+    if semaphore.storage.is_handed_on:
+        deliveries.owe(t, peer, semaphore, count)
         return
     counters.note_shared(semaphore)
     t.note(semaphore, writes=True)
