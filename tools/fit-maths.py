@@ -33,3 +33,5 @@ fit("EXP2_F32", lambda r: np.expm1(r * math.log(2)) / r, lambda r: np.abs(r) / n
 fit("EXPM1_F32", lambda r: (np.expm1(r) - r) / r / r, lambda r: r * r / np.abs(np.expm1(r)), -reach, reach, 5)
 fit("ERF_NEAR", lambda z: erf(np.sqrt(z)) / np.sqrt(z) - 1, lambda z: np.sqrt(z) / erf(np.sqrt(z)), 0, 1, 7)
 fit("ERF_FAR", lambda x: np.log2(erfc(x + 1)), lambda x: erfc(x + 1) * 0.7 / erf(x + 1), 0, 3, 7)
+step = math.log(2) / 64 * 1.001
+fit("EXP_NEAR", lambda r: np.expm1(r) / r, lambda r: np.abs(r) / np.exp(r), -step, step, 2)

@@ -193,6 +193,13 @@ LlvmValue llvm_concat(Emitter *e, LlvmValue a, LlvmValue b) {
     return LLVMBuildShuffleVector(e->builder, a, b, llvm_ramp(e, 2 * llvm_lanes(a), 1), "");
 }
 
+LlvmValue llvm_concat_all(Emitter *e, LlvmValue *parts, int count) {
+    for (; count > 1; count /= 2)
+        for (int i = 0; i < count; i += 2)
+            parts[i / 2] = llvm_concat(e, parts[i], parts[i + 1]);
+    return parts[0];
+}
+
 LlvmValue llvm_lane(Emitter *e, LlvmValue vector, int lane) {
     return LLVMBuildExtractElement(e->builder, vector, llvm_i64(e, lane), "");
 }
@@ -269,10 +276,7 @@ LlvmValue llvm_opaque(Emitter *e, LlvmValue vector) {
     LlvmValue all = LLVMBuildCall2(e->builder, signature, nothing, parts, (unsigned)count, "");
     for (int i = 0; i < count; i++)
         parts[i] = count > 1 ? LLVMBuildExtractValue(e->builder, all, (unsigned)i, "") : all;
-    for (; count > 1; count /= 2)
-        for (int i = 0; i < count; i += 2)
-            parts[i / 2] = llvm_concat(e, parts[i], parts[i + 1]);
-    return parts[0];
+    return llvm_concat_all(e, parts, count);
 }
 
 LlvmValue llvm_opaque_any_width(Emitter *e, LlvmValue vector) {

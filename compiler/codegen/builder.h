@@ -96,6 +96,8 @@ LlvmValue llvm_shuffle(Emitter *e, LlvmValue a, LlvmValue b, const int *picks, i
 // `count` lanes from `first`, `step` apart; zeros past the end.
 LlvmValue llvm_slice(Emitter *e, LlvmValue vector, int first, int step, int count);
 LlvmValue llvm_concat(Emitter *e, LlvmValue a, LlvmValue b);
+// Of `count` vectors, a power of two. Overwrites `parts`.
+LlvmValue llvm_concat_all(Emitter *e, LlvmValue *parts, int count);
 LlvmValue llvm_lane(Emitter *e, LlvmValue vector, int lane);
 LlvmValue llvm_with_lane(Emitter *e, LlvmValue vector, int lane, LlvmValue value);
 // Transposes `count` vectors of `count` lanes, a power of two.

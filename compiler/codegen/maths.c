@@ -7,12 +7,14 @@
 
 #include <math.h>
 
-enum { MAX_TERMS = 16 };
+enum { MAX_TERMS = 16, TABLE_STEPS = 32 };
 
 // expm1(r) / r and (2^r - 1) / r near 0, and (expm1(r) - r) / r^2.
 static const double EXP_F32[] = {0.999999702, 0.499991447, 0.166676402, 0.0418983884, 0.00829022937};
 static const double EXP2_F32[] = {0.693147004, 0.240222424, 0.0555073358, 0.00967151299, 0.00132647273};
 static const double EXPM1_F32[] = {0.49999997, 0.166665435, 0.0416672006, 0.00836658012, 0.00138825097};
+// expm1(r) / r within half a step of the table of exponential_by_table.
+static const double EXP_NEAR[] = {1.00001466, 0.50000006};
 // erf(x) / x - 1 in x^2 on [0, 1], and log2(erfc(x + 1)) on [0, 3].
 static const double ERF_NEAR[] = {0.128379166,   -0.37612626,     0.112835854,   -0.0268538129,
                                   0.00518832775, -0.000801019371, 7.85386146e-05};
@@ -104,9 +106,55 @@ static LlvmValue minus_multiple_of_ln2(Emitter *e, LlvmValue x, LlvmValue n) {
     return scale_onto(e, n, -format.ln2_low, scale_onto(e, n, -format.ln2_high, x));
 }
 
+// 2^(j / TABLE_STEPS), for the j in each lane's low bits.
+static LlvmValue look_up_power(Emitter *e, LlvmValue bits) {
+    enum { HALF = TABLE_STEPS / 2 };
+    LlvmValue powers[TABLE_STEPS];
+    for (int j = 0; j < TABLE_STEPS; j++)
+        powers[j] = LLVMConstReal(e->f32, exp2((double)j / TABLE_STEPS));
+    return llvm_intrinsic(
+        e, "llvm.x86.avx512.vpermi2var.ps.512",
+        ARGUMENTS(LLVMConstVector(powers, HALF), bits, LLVMConstVector(powers + HALF, HALF)));
+}
+
+// (1 + growth) * 2^n, where `steps` ends in the bits of n's fraction. The instructions take one register.
+static LlvmValue scale_by_power(Emitter *e, LlvmValue growth, LlvmValue n, LlvmValue steps) {
+    enum { CURRENT_ROUNDING = 4 };
+    int lanes = llvm_lanes(n), native = native_lanes(e, sizeof(float));
+    LlvmValue parts[MAX_LANES];
+    int count = (int)divide_up(lanes, native);
+    for (int i = 0; i < count; i++) {
+        LlvmValue power = look_up_power(e, llvm_slice(e, steps, i * native, 1, native));
+        LlvmValue mantissa = llvm_fma(e, power, llvm_slice(e, growth, i * native, 1, native), power);
+        parts[i] = llvm_intrinsic(e, "llvm.x86.avx512.mask.scalef.ps.512",
+                                  ARGUMENTS(mantissa, llvm_slice(e, n, i * native, 1, native), mantissa,
+                                            LLVMConstAllOnes(e->i16),
+                                            LLVMConstInt(e->i32, CURRENT_ROUNDING, false)));
+    }
+    return llvm_slice(e, llvm_concat_all(e, parts, count), 0, 1, lanes);
+}
+
+// Tang's method: n is a multiple of 1 / TABLE_STEPS, which leaves so small an r that a quadratic is enough.
+// Nothing is clamped. Where x is huge or not finite, r is noise, but clearing the top bit of its exponent
+// keeps it under 2. The quadratic is then finite and positive, and n alone makes the result 0, infinite or
+// NaN.
+static LlvmValue exponential_by_table(Emitter *e, LlvmValue x, bool base_two) {
+    if (!llvm_lanes(x))
+        return llvm_lane(e, exponential_by_table(e, llvm_splat(e, x, 1), base_two), 0);
+    double magic = 0x1.8p23 / TABLE_STEPS, unit = base_two ? M_LN2 : 1;
+    LlvmValue steps = base_two ? plus(e, x, magic) : scale_onto(e, x, M_LOG2E, llvm_real_like(x, magic));
+    LlvmValue n = plus(e, steps, -magic);
+    LlvmValue r = base_two ? llvm_fsub(e, x, n) : minus_multiple_of_ln2(e, x, n);
+    r = llvm_from_bits(e, llvm_and_integer(e, llvm_bits(e, r), ~(1 << 30)));
+    LlvmValue slope = scale_onto(e, r, EXP_NEAR[1] * unit * unit, llvm_real_like(x, EXP_NEAR[0] * unit));
+    return scale_by_power(e, llvm_fmul(e, slope, r), n, llvm_bits(e, steps));
+}
+
 // 2^n goes on in two halves, so that results overflow and become subnormal by themselves.
 static LlvmValue exponential(Emitter *e, LlvmValue x, bool base_two) {
     Format format = format_of(e, x);
+    if (format.is_single && e->processor->scales_by_powers)
+        return exponential_by_table(e, x, base_two);
     double unit = base_two ? 1 : M_LN2, reach = 2 * format.bias * unit;
     x = at_most(e, at_least(e, x, -reach), reach);
     Rounded n = round_scaled(e, x, 1 / unit, 2 * format.bias);

@@ -18,6 +18,7 @@ typedef struct Processor {
     bool masks_accesses;           // has fast masked loads and stores, for elements of every size
     bool streams_long_rows;        // its own prefetcher keeps up with a loop along them
     bool has_nan_extrema;          // has a minimum and a maximum that propagate NaN
+    bool scales_by_powers;         // has AVX-512's vscalefps, and its look-up in a table of 32 f32
     bool lacks_libm;               // soft_libm.c stands in
 } Processor;
 

@@ -84,6 +84,32 @@ def permute():
     return "\n".join([*lines, f"ret {words} %r16", "}", ""])
 
 
+def exponential_parts():
+    """vpermi2ps, from vpermd on each half of its table; and vscalefps, of a finite first operand in every lane."""
+    reals, words = "<16 x float>", "<16 x i32>"
+    return f"""
+    define internal {reals} @vpermi2var.ps.512({reals} %table0, {words} %at, {reals} %table1) {{
+        %bits0 = bitcast {reals} %table0 to {words}
+        %bits1 = bitcast {reals} %table1 to {words}
+        %from0 = call {words} @permvar.si.512({words} %bits0, {words} %at)
+        %from1 = call {words} @permvar.si.512({words} %bits1, {words} %at)
+        %half = and {words} %at, splat (i32 16)
+        %is_first = icmp eq {words} %half, zeroinitializer
+        %bits = select <16 x i1> %is_first, {words} %from0, {words} %from1
+        %result = bitcast {words} %bits to {reals}
+        ret {reals} %result
+    }}
+    define internal {reals} @mask.scalef.ps.512({reals} %x, {reals} %n, {reals} %other, i16 %mask, i32 %rounding) {{
+        %floor = call {reals} @llvm.floor.v16f32({reals} %n)
+        %exponent = call {words} @llvm.fptosi.sat.v16i32.v16f32({reals} %floor)
+        %scaled = call {reals} @llvm.ldexp.v16f32.v16i32({reals} %x, {words} %exponent)
+        %is_nan = fcmp uno {reals} %n, %n
+        %result = select <16 x i1> %is_nan, {reals} %n, {reals} %scaled
+        ret {reals} %result
+    }}
+    """
+
+
 HALVED = {
     "pmaddubs.w.512": ("pmadd.ub.sw", 64, 8, 32, 16),
     "packssdw.512": ("packssdw", 16, 32, 32, 16),
@@ -111,13 +137,14 @@ def llc_command(text, cpu, output):
     text = re.sub(r'"(target-cpu|tune-cpu|target-features)"="[^"]*"|declare .*@llvm\.x86\.avx.*', "", text)
     text = re.sub(r'(%[\w.]+) = call (.*) asm "", "=v[^"]*"\((.*)\).*', without_registers, text)
     text = text.replace("@llvm.x86.avx512bf16.dpbf16ps.512(", "@dpbf16ps(")
-    for name in [*HALVED, "permvar.si.512"]:
+    for name in [*HALVED, "permvar.si.512", "vpermi2var.ps.512", "mask.scalef.ps.512"]:
         text = text.replace(f"@llvm.x86.avx512.{name}(", f"@{name}(")
     text = re.sub(r"@llvm\.x86\.avx\w*\.pmadd(w\.d\.512|\.wd)\(", f"@pairs({words} zeroinitializer, ", text)
     text = re.sub(r"@llvm\.x86\.avx512\.vpdpbusd\.\d+\(", "@quads(", text)
     text = re.sub(r"call i64 @tile_rt_features\(\).*", "add i64 -1, 0", text)
     text += multiply_adds("pairs", lanes, 2, "sext") + multiply_adds("quads", lanes, 4, "zext")
     text += "".join(in_halves(name, *rest) for name, rest in HALVED.items()) + permute() + bf16_pairs()
+    text += exponential_parts()
     source = output.with_suffix(".ll")
     source.write_text(text)
     return [llc(), "-O1", "-mcpu=x86-64-v3", "-relocation-model=pic", "-filetype=obj", source, "-o", output]

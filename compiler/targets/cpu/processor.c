@@ -83,7 +83,7 @@ static Processor describe(Arena *arena, const char *name, const char *tune, bool
     processor.vector_bytes = level == 4 ? 64 : level == 3 ? 32 : 16;
     processor.registers = level == 4 ? 32 : 16;
     processor.converts_halves = level >= 3;
-    processor.masks_accesses = level == 4;
+    processor.masks_accesses = processor.scales_by_powers = level == 4;
     return processor;
 }
 
