@@ -4,9 +4,6 @@
 
 #include "codegen/flow.h"
 
-// Of a row that is stored past the caches. The ends of a shorter one would leave too many lines half written.
-enum { LEAST_NONTEMPORAL_BYTES = 512 };
-
 // A vector has `width` lanes, a power of two, of which only the first `active` touch memory.
 typedef struct Lanes {
     int width, active;

@@ -4,6 +4,7 @@
 #include "cpu/calls.h"
 #include "ir/access.h"
 #include "ir/fault.h"
+#include "targets/cpu/loops/nest.h"
 #include "targets/cpu/region.h"
 
 static const Binding *binding_in(const BlockCursor *block) {
@@ -64,12 +65,8 @@ static bool only_receives_rows(const Emitter *e, const Value *ref) {
         if (user->opcode == OP_VIEW && only_receives_rows(e, ir_result(user)))
             continue;
         const Value *value = user->opcode == OP_STORE && !ir_mask(user) ? ir_operand(user, 1) : NULL;
-        if (!value || !type_is_tile(value->type) || op_is_fusion_root(value->op))
-            return false;
-        Fusion fusion = fusion_of(e->arena, value);
-        int inner = type_inner_axis(value->type);
-        if (fusion.dot || !(fusion.vector_axes >> inner & 1) ||
-            value->type->shape[inner] * dtype_size(value->type->dtype) < LEAST_NONTEMPORAL_BYTES)
+        if (!value || !type_is_tile(value->type) || op_is_fusion_root(value->op) ||
+            !store_can_stream(e, value))
             return false;
     }
     return true;

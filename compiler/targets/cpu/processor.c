@@ -3,6 +3,7 @@
 
 #include "cpu/calls.h"
 
+#include <limits.h>
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>
 
@@ -59,8 +60,12 @@ static Processor describe(Arena *arena, const char *name, const char *tune, bool
     bool bf16 = needs & TILE_FEATURE_BF16;
     Processor processor = {
         .name = name, .tune = tune, .needs = needs, .vector_bytes = 16, .multiplies_bf16 = bf16};
-    // On Intel's servers, prefetching by software makes a plain loop up to a third faster.
-    processor.streams_long_rows = is_amd || !(needs & TILE_FEATURE_AVX512);
+    // On Intel's servers, prefetching by software makes a loop along any row up to a third faster. AMD's
+    // cores with AVX-512 outrun their prefetcher in rows of under a page, and cope well with half-written
+    // lines.
+    bool has_avx512 = needs & TILE_FEATURE_AVX512;
+    processor.streamed_row_bytes = !has_avx512 ? 1 << 10 : is_amd ? 4 << 10 : INT_MAX;
+    processor.nontemporal_row_bytes = has_avx512 && is_amd ? 128 : 512;
     if (!is_x86) {
         processor.architecture = ARCHITECTURE_AARCH64;
         processor.vector_constraint = "w";

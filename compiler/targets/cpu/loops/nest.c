@@ -5,6 +5,8 @@
 #include "codegen/frame.h"
 #include "targets/cpu/loops/prefetch.h"
 
+enum { PATCH_ROWS = 64, PATCH_ROW_BYTES = 512 }; // of a transpose that is stored past the caches
+
 Store store_to_ref(Emitter *e, const Value *ref, const Value *value) {
     return (Store){.to = *memory_of_ref(e, ref),
                    .value = value,
@@ -87,7 +89,7 @@ static void store_row(Emitter *e, Row *row, const Fusion *fusion, int width) {
 static void store_rows(Emitter *e, const Store *store, const Fusion *fusion) {
     int inner = store->inner_axis, size = dtype_size(store->to.dtype), width = lanes_of_fusion(e, fusion);
     Row row = {.store = store};
-    if (store->extents.shape[inner] * size >= LEAST_NONTEMPORAL_BYTES && !store->mask &&
+    if (store->extents.shape[inner] * size >= e->processor->nontemporal_row_bytes && !store->mask &&
         width * size % 16 == 0)
         row.nontemporal = memory_can_be_nontemporal(e, &store->to, inner);
     Nest nest = nest_begin(e, &store->extents, ~(1U << inner), &row.point);
@@ -120,7 +122,7 @@ static void store_square(Emitter *e, const Store *store, Point point, int across
     }
 }
 
-static void store_transposed(Emitter *e, const Store *store, int across) {
+static void store_transposed(Emitter *e, const Store *store, int across, bool prefetches) {
     int inner = store->inner_axis,
         side = (int)least(native_lanes(e, dtype_size(store->to.dtype)), MAX_SQUARE);
     Point point = {0};
@@ -132,11 +134,70 @@ static void store_transposed(Emitter *e, const Store *store, int across) {
         for (StripLoop fast = strips_along(e, store, second, side); strip_next(&fast);) {
             point.at[first] = slow.at;
             point.at[second] = fast.at;
-            prefetch_step(e, (int64_t)side * side);
+            if (prefetches)
+                prefetch_step(e, (int64_t)side * side);
             store_square(e, store, point, across, side, (int)(reads_in_order ? slow : fast).count,
                          (int)(reads_in_order ? fast : slow).count);
         }
     nest_end(e, &nest);
+}
+
+// Copies what `buffered` has stored to the row's own store, from the row's point on.
+static void stream_rows(Emitter *e, Row row, const Store *buffered, int across) {
+    int inner = buffered->inner_axis, width = 4 * native_lanes(e, dtype_size(buffered->to.dtype));
+    Loop loop = loop_begin(e, llvm_i64(e, 0), llvm_i64(e, buffered->extents.shape[across]), 1);
+    Point from = {0};
+    from.at[across] = coordinate_of(e, loop.index);
+    row.point.at[across] = coordinate_add(e, row.point.at[across], from.at[across]);
+    for (StripLoop piece = strips_along(e, buffered, inner, width); strip_next(&piece);) {
+        Lanes lanes = lanes_for(piece.count);
+        prefetch_step(e, piece.count);
+        from.at[inner] = coordinate_moved(piece.at, 0, 1);
+        store_vector(e, &row, coordinate_add(e, row.point.at[inner], piece.at), lanes,
+                     memory_load(e, &buffered->to, &from, lanes, NULL, NULL), NULL);
+    }
+    loop_end(e, &loop);
+}
+
+// Squares would leave many lines half written at once, which non-temporal stores cannot combine. So a patch
+// is transposed into a buffer in the L1 cache, and then streamed out a row at a time. That second nest loads
+// nothing from afar, so it is the one to prefetch.
+static void store_transposed_patches(Emitter *e, const Store *store, int across) {
+    int inner = store->inner_axis, size = dtype_size(store->to.dtype);
+    int64_t width = least(PATCH_ROW_BYTES / size,
+                          round_up_to_power_of_two(least(store->extents.shape[inner], PATCH_ROW_BYTES)));
+    Store patch = *store;
+    patch.is_to_array = false;
+    patch.to = (Memory){.dtype = store->to.dtype,
+                        .rank = store->to.rank,
+                        .base = frame_allocate_temporary(e, PATCH_ROWS * width * size)};
+    for (int axis = 0; axis < patch.to.rank; axis++) {
+        patch.to.strides[axis] = llvm_i64(e, axis == inner ? 1 : axis == across ? width : 0);
+        patch.extents.shape[axis] = 1;
+        patch.extents.bounds[axis] = NULL;
+    }
+    Row row = {.store = store, .nontemporal = memory_can_be_nontemporal(e, &store->to, inner)};
+    Nest nest = nest_begin(e, &store->extents, ~(1U << inner | 1U << across), &row.point);
+    for (StripLoop columns = strips_along(e, store, inner, (int)width); strip_next(&columns);)
+        for (StripLoop rows = strips_along(e, store, across, PATCH_ROWS); strip_next(&rows);) {
+            row.point.at[inner] = columns.at;
+            row.point.at[across] = rows.at;
+            patch.origin = source_point(e, store, &row.point);
+            patch.extents.shape[inner] = columns.count;
+            patch.extents.shape[across] = rows.count;
+            store_transposed(e, &patch, across, false);
+            stream_rows(e, row, &patch, across);
+        }
+    nest_end(e, &nest);
+}
+
+bool store_can_stream(const Emitter *e, const Value *value) {
+    Fusion fusion = fusion_of(e->arena, value);
+    int inner = type_inner_axis(value->type), across = fusion_lane_axis(&fusion, value);
+    int64_t row_bytes = value->type->shape[inner] * dtype_size(value->type->dtype);
+    bool goes_in_patches = across != inner && value->type->shape[across] > MOST_INTERLEAVED;
+    return !fusion.dot && (fusion.vector_axes >> inner & 1 || goes_in_patches) &&
+           row_bytes >= e->processor->nontemporal_row_bytes;
 }
 
 static bool rows_adjoin(const Memory *memory, const Extents *extents, int inner) {
@@ -174,9 +235,11 @@ void emit_store_nest(Emitter *e, const Store *store) {
         if (store->extents.shape[across] <= MOST_INTERLEAVED &&
             store->extents.shape[store->inner_axis] >= MAX_SQUARE && loads_have_constant_strides(e, &fusion))
             store_rows(e, store, &fusion);
+        else if (store->to.is_nontemporal && store_can_stream(e, store->value))
+            store_transposed_patches(e, store, across);
         else if (store->extents.shape[store->inner_axis] > MOST_INTERLEAVED ||
                  !emit_short_rows(e, store, &fusion))
-            store_transposed(e, store, across);
+            store_transposed(e, store, across, true);
         return;
     }
     Store joined = join_rows(e, store, &fusion);

@@ -18,7 +18,9 @@ typedef struct Store {
 // A store of all of `value` that is demanded of `ref`.
 Store store_to_ref(Emitter *e, const Value *ref, const Value *value);
 void emit_store_nest(Emitter *e, const Store *store);
-// The same for any value of a `store` op, a fusion root or not.
+// Whether the nest that stores a tile can write it past the caches, which takes long rows, one after another.
+bool store_can_stream(const Emitter *e, const Value *value);
+// emit_store_nest for any value of a `store` op, a fusion root or not.
 void emit_store(Emitter *e, const Store *store);
 void emit_scatter(Emitter *e, const Op *op);
 

@@ -1,13 +1,13 @@
 // Chooses what to prefetch, and spreads it over a nest.
 #include "targets/cpu/loops/prefetch.h"
 
+#include "codegen/evaluate.h"
 #include "codegen/frame.h"
 
 enum {
     LEAST_BYTES = 1 << 10,
     MOST_BYTES = 128 << 10, // more would push out of the L2 cache what is still needed
-
-    LONG_ROW_BYTES = 1 << 10,
+    BYTES_AHEAD = 16 << 10, // within a larger tile
     MOST_STREAMS = 6,
     MOST_LINES = 16, // of one stream in one pass
 };
@@ -109,8 +109,9 @@ void prefetch_add(Emitter *e, Prefetch *prefetch, const Value *ref, const Memory
         stream.pitch = llvm_mul(e, next->strides[axis], llvm_i64(e, size));
     // Most hardware keeps up with a single nest that goes along long rows, unless that spends so many
     // instructions on a cache line that few of its loads are in flight at once.
-    if (e->processor->streams_long_rows && !prefetch->has_phases && !prefetch->is_busy &&
-        stream.row_bytes >= LONG_ROW_BYTES)
+    // A block without gaps mostly runs on into the next, as one long row.
+    if (!prefetch->has_phases && !prefetch->is_busy &&
+        (stream.pitch ? stream.row_bytes : MOST_BYTES) >= e->processor->streamed_row_bytes)
         return;
     if (stream.row_bytes >= CACHE_LINE_BYTES && (axis < 0 || stream.rows == type->shape[axis]))
         VEC_PUSH(e->arena, &prefetch->streams, stream);
@@ -164,4 +165,17 @@ void prefetch_step(Emitter *e, int64_t elements) {
         if (after)
             flow_end_if(e, after);
     }
+}
+
+void prefetch_later_rows(Emitter *e, Lanes lanes, const Value *tile, const Point *point, int row_axis,
+                         int rows_at_once) {
+    const Type *type = tile->type;
+    int size = dtype_size(type->dtype), inner = type_inner_axis(type);
+    int64_t row_bytes = type->shape[inner] * size;
+    if (type_count(type) <= MOST_BYTES / size || prefetch_is_planned(e) || row_axis == inner ||
+        row_bytes < LEAST_BYTES || row_bytes >= e->processor->streamed_row_bytes)
+        return;
+    Point later = *point;
+    later.at[row_axis].offset += greatest(rows_at_once, BYTES_AHEAD / row_bytes);
+    evaluate_prefetch(e, lanes, tile, &later);
 }

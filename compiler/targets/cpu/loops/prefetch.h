@@ -33,5 +33,9 @@ void prefetch_add(Emitter *e, Prefetch *prefetch, const Value *ref, const Memory
 bool prefetch_is_planned(const Emitter *e);
 // For a nest to call in its innermost loop, where it goes through `elements` more.
 void prefetch_step(Emitter *e, int64_t elements);
+// A tile that is too large to fetch a step ahead is fetched a few rows ahead. For a nest to call at each
+// vector, when it has `rows_at_once` rows in progress.
+void prefetch_later_rows(Emitter *e, Lanes lanes, const Value *tile, const Point *point, int row_axis,
+                         int rows_at_once);
 
 #endif

@@ -167,6 +167,8 @@ static void reduce_rows(const Reduction *reduction, Point point, int row_axis, i
             if (count > 1)
                 point.at[row_axis] = coordinate_moved(first_row, row, 0);
             accumulate(reduction, &evaluation, &point, rows[row]);
+            if (count > 1)
+                prefetch_later_rows(e, evaluation.lanes, reduction->operand, &point, row_axis, count);
         }
         long_sum_step(&sum);
     }
@@ -241,6 +243,7 @@ static Partial reduce_columns(const Reduction *reduction, Point point, Lanes lan
                 i % reduction->streams * (reduction->extents.shape[axis] / reduction->streams);
             point.at[axis] = coordinate_moved(at, stream_start + turn, 0);
             accumulate(reduction, &evaluation, &point, partials[turn]);
+            prefetch_later_rows(e, lanes, reduction->operand, &point, axis, WIDE_BAND_ROWS);
         }
         long_sum_step(&sum);
     }
