@@ -158,7 +158,8 @@ Point evaluate_source_point(Evaluation *evaluation, const Op *op, const Point *p
 static LlvmValue evaluate_rearranged(Evaluation *evaluation, const Op *op, const Point *point) {
     Emitter *e = evaluation->emitter;
     Memory memory;
-    if (op->opcode == OP_RESHAPE && !evaluation->only_prefetches && memory_of_tile(e, ir_result(op), &memory))
+    if (op->opcode == OP_RESHAPE && evaluation->mode == EVALUATE_VALUES &&
+        memory_of_tile(e, ir_result(op), &memory))
         return memory_load(e, &memory, point, evaluation->lanes, NULL, NULL);
     Point source = evaluate_source_point(evaluation, op, point);
     return evaluate_at(evaluation, ir_operand(op, 0), &source);
@@ -224,30 +225,41 @@ static LlvmValue evaluate_load(Evaluation *evaluation, const Op *op, const Point
     return memory_load(e, memory_of_ref(e, ir_operand(op, 0)), &source, evaluation->lanes, mask, other);
 }
 
-// Follows the fused expression to its plain loads. Indices that would have to be loaded first are not
-// followed.
+// Follows the fused expression to its plain loads, or to its gathers.
 static void prefetch_op(Evaluation *evaluation, const Op *op, const Point *point) {
     Emitter *e = evaluation->emitter;
     for (int i = 0; op->opcode == OP_ELEMENTWISE && i < op->operands.count; i++)
         evaluate_at(evaluation, ir_operand(op, i), point);
-    if (op->opcode != OP_LOAD || !dataflow_is_large_array(e->dataflow, storage_of(ir_operand(op, 0))))
+    if (op->opcode != (evaluation->mode == PREFETCH_LOADS ? OP_LOAD : OP_GATHER) ||
+        !dataflow_is_large_array(e->dataflow, storage_of(ir_operand(op, 0))))
         return;
+    if (op->opcode == OP_GATHER &&
+        op->as.indexed.axis + op->as.indexed.count == ir_operand(op, 0)->type->rank)
+        return; // it picks single elements
+    Evaluation indices = evaluation_of(e, evaluation->lanes);
+    Point source = op->opcode == OP_GATHER ? evaluate_indexed(&indices, op, point) : *point;
     const Memory *memory = memory_of_ref(e, ir_operand(op, 0));
     int last = memory->rank - 1;
-    if (point->at[last].step != 1 || !llvm_equals(memory->strides[last], 1))
+    if (source.at[last].step != 1 || !llvm_equals(memory->strides[last], 1))
         return;
     for (int byte = 0; byte < evaluation->lanes.active * dtype_size(memory->dtype); byte += CACHE_LINE_BYTES)
-        llvm_prefetch(e, llvm_byte_offset(e, memory_address(e, memory, point), byte), 2);
+        llvm_prefetch(e, llvm_byte_offset(e, memory_address(e, memory, &source), byte), 2);
 }
 
 void evaluate_prefetch(Emitter *e, Lanes lanes, const Value *value, const Point *point) {
-    Evaluation evaluation = {.emitter = e, .lanes = lanes, .only_prefetches = true};
+    Evaluation evaluation = {.emitter = e, .lanes = lanes, .mode = PREFETCH_LOADS};
+    if (e->optimization)
+        evaluate_at(&evaluation, value, point);
+}
+
+void evaluate_prefetch_gathers(Emitter *e, Lanes lanes, const Value *value, const Point *point) {
+    Evaluation evaluation = {.emitter = e, .lanes = lanes, .mode = PREFETCH_GATHERS};
     if (e->optimization)
         evaluate_at(&evaluation, value, point);
 }
 
 LlvmValue evaluate_op(Evaluation *evaluation, const Op *op, const Point *point) {
-    if (evaluation->only_prefetches && !op_rearranges(op)) {
+    if (evaluation->mode != EVALUATE_VALUES && !op_rearranges(op)) {
         prefetch_op(evaluation, op, point);
         return NULL;
     }

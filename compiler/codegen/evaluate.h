@@ -9,7 +9,7 @@ typedef struct Evaluation {
     Emitter *emitter;
     Lanes lanes;
     Map known;
-    bool only_prefetches;
+    enum { EVALUATE_VALUES, PREFETCH_LOADS, PREFETCH_GATHERS } mode;
 } Evaluation;
 
 static inline Evaluation evaluation_of(Emitter *e, Lanes lanes) {
@@ -23,6 +23,8 @@ LlvmValue evaluate_vector(Evaluation *evaluation, const Value *value, const Poin
 LlvmValue evaluate_op(Evaluation *evaluation, const Op *op, const Point *point);
 // Starts to fetch what a vector of `value` would read of the user's arrays.
 void evaluate_prefetch(Emitter *e, Lanes lanes, const Value *value, const Point *point);
+// The same for the rows that it would gather. Their indices are loaded, so `point` must be inside the tile.
+void evaluate_prefetch_gathers(Emitter *e, Lanes lanes, const Value *value, const Point *point);
 // Supplies a value at a point, such as a dot's accumulator.
 void evaluate_assume(Evaluation *evaluation, const Value *value, const Point *point, LlvmValue code);
 // The point of its operand that a broadcast, reshape, transpose or slice goes to from `point`.

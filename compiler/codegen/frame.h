@@ -38,7 +38,7 @@ typedef struct Frame {
     LLVMBasicBlockRef entry, start, exit;
     LLVMMetadataRef debug_scope, debug_position;
     LlvmValue cycles_until_poll;     // a variable, once a loop needs it
-    const struct Prefetch *prefetch; // the latest
+    const struct Prefetch *prefetch; // of the innermost loop that has one
 
     struct Frame *owner; // itself, unless it is a part: the rest is only kept there
     LlvmValue areas[AREA_COUNT];

@@ -5,11 +5,11 @@
 
 #include <inttypes.h>
 
-typedef struct Call {
+typedef struct CallSite {
     const Func *callee;
     const void *const *arguments;
     LlvmValues passed;
-} Call;
+} CallSite;
 
 static void name_parameter(LlvmValue parameter, const char *name) {
     if (name)
@@ -17,7 +17,7 @@ static void name_parameter(LlvmValue parameter, const char *name) {
 }
 
 // Takes the parameters in the order that emit_call passes them.
-static void bind_parameters(Emitter *e, const Call *call, LlvmValue function) {
+static void bind_parameters(Emitter *e, const CallSite *call, LlvmValue function) {
     const Func *func = call->callee;
     LlvmValue parameter = LLVMGetFirstParam(function);
     for (int i = 0; i < func->dims.count; i++, parameter = LLVMGetNextParam(parameter)) {
@@ -75,7 +75,7 @@ static void analyze(Emitter *e, const Func *func) {
     }
 }
 
-static LlvmValue define(Emitter *e, const Call *call) {
+static LlvmValue define(Emitter *e, const CallSite *call) {
     const Func *func = call->callee;
     const Emitter caller = *e;
     LLVMTypeRef *types = ARENA_ARRAY(e->arena, LLVMTypeRef, call->passed.count);
@@ -100,7 +100,7 @@ static LlvmValue define(Emitter *e, const Call *call) {
 }
 
 LlvmValue emit_call(Emitter *e, const Func *callee, const LlvmValue *dims, const void *const *arguments) {
-    Call call = {.callee = callee, .arguments = arguments};
+    CallSite call = {.callee = callee, .arguments = arguments};
     Text signature = {.arena = e->arena};
     text_format(&signature, "%p %p", (const void *)callee, (const void *)e->processor);
     for (int i = 0; i < callee->dims.count; i++)

@@ -125,6 +125,32 @@ static void enter_axis(Emitter *e, const Steps *steps, int axis, LlvmValue index
     emitter_bind(e, argument, llvm_resize(e, index, e->i32, true));
 }
 
+// Products fetch a block that is read or written outside them. One that stays for several steps is fetched in
+// the last of those: if it is first used after the products, that is the step's own, and else the next.
+static void prefetch_around_products(Emitter *e, const Steps *steps, Prefetch *prefetch,
+                                     const LlvmValue *next) {
+    const Dataflow *dataflow = e->dataflow;
+    LlvmValue now[LIMIT_RANK] = {0};
+    for (int axis = 0; axis < steps->grid->axis_count; axis++)
+        now[axis] = scalar_of(e, ir_grid_body(steps->op)->arguments.items[axis]);
+    int first_product = dataflow_position(dataflow, steps->op);
+    while (dataflow->ops.items[first_product]->opcode != OP_DOT)
+        first_product++;
+    for (int i = 0; i < steps->grid->bindings.count; i++) {
+        const Value *block = ir_grid_block(steps->op, i);
+        Ops users = dataflow_users(dataflow, block);
+        Memory present, coming;
+        if (!users.count || gemm_fetches_block(e, block) ||
+            !block_foresee(e, &steps->blocks[i], now, &present) ||
+            !block_foresee(e, &steps->blocks[i], next, &coming))
+            continue;
+        LlvmValue stays = llvm_compare(e, LLVMIntEQ, present.base, coming.base);
+        prefetch_add(e, prefetch, block,
+                     dataflow_position(dataflow, users.items[0]) > first_product ? &present : &coming,
+                     present.is_nontemporal ? llvm_or(e, stays, present.is_nontemporal) : stays);
+    }
+}
+
 static void prefetch_next_blocks(Emitter *e, const Steps *steps) {
     const Region *body = ir_grid_body(steps->op);
     bool sweeps = false;
@@ -134,6 +160,8 @@ static void prefetch_next_blocks(Emitter *e, const Steps *steps) {
     Prefetch *prefetch = steps->grid->kind != GRID_STEPS ? NULL
                          : sweeps                        ? prefetch_begin_sweep(e, body)
                                                          : prefetch_begin(e, body);
+    if (!prefetch && steps->grid->kind == GRID_STEPS)
+        prefetch = prefetch_begin_products(e, steps->op);
     LlvmValue next[LIMIT_RANK] = {0}, carries = LLVMConstAllOnes(e->i1);
     for (int level = steps->grid->axis_count - 1; prefetch && level >= 0; level--) {
         int axis = steps->order[level];
@@ -142,10 +170,12 @@ static void prefetch_next_blocks(Emitter *e, const Steps *steps) {
         carries = llvm_compare(e, LLVMIntEQ, index, llvm_resize(e, steps->sizes[axis], e->i32, true));
         next[axis] = llvm_select(e, carries, LLVMConstNull(e->i32), index);
     }
-    for (int i = 0; prefetch && i < steps->grid->bindings.count; i++) {
+    if (prefetch && prefetch->grid)
+        prefetch_around_products(e, steps, prefetch, next);
+    for (int i = 0; prefetch && !prefetch->grid && i < steps->grid->bindings.count; i++) {
         Memory memory;
         if (block_foresee(e, &steps->blocks[i], next, &memory))
-            prefetch_add(e, prefetch, ir_grid_block(steps->op, i), &memory);
+            prefetch_add(e, prefetch, ir_grid_block(steps->op, i), &memory, memory.is_nontemporal);
     }
 }
 
@@ -156,8 +186,10 @@ static void emit_steps(Emitter *e, const Steps *steps, int level) {
             poll_after(e, cycles_of(e, ir_grid_body(steps->op)));
         for (int i = 0; i < steps->grid->bindings.count; i++)
             block_move(e, &steps->blocks[i]);
+        const Prefetch *outer = e->frame->prefetch;
         prefetch_next_blocks(e, steps);
         emit_region(e, ir_grid_body(steps->op));
+        e->frame->prefetch = outer;
     } else {
         Loop loop = loop_begin(e, llvm_i64(e, 0), steps->sizes[steps->order[level]], 1);
         enter_axis(e, steps, steps->order[level], loop.index);

@@ -28,11 +28,6 @@ static StridedStore strided_store(Op *op) {
     return item.kind == SUBSCRIPT_RANGE ? (StridedStore){op, view, start.i, item.step} : (StridedStore){0};
 }
 
-static bool same_start(const Value *a, const Value *b) {
-    Scalar left, right;
-    return a == b || (ir_constant(a, &left) && ir_constant(b, &right) && left.i == right.i);
-}
-
 // Whether two views differ only in where their last axis starts.
 static bool are_alongside(const Op *a, const Op *b) {
     bool same = same_ref(ir_operand(a, 0), ir_operand(b, 0)) &&
@@ -43,7 +38,7 @@ static bool are_alongside(const Op *a, const Op *b) {
         same = one.kind == other.kind && (one.kind != SUBSCRIPT_RANGE || one.step == other.step);
     }
     for (int i = 1; same && i < a->operands.count - 1; i++)
-        same = same_start(ir_operand(a, i), ir_operand(b, i));
+        same = same_scalar(ir_operand(a, i), ir_operand(b, i));
     return same;
 }
 

@@ -85,7 +85,7 @@ static void prefetch_next_strips(Emitter *e, const Region *body) {
         Point point = {.at[0] =
                            coordinate_moved(coordinate_of(e, scalar_of(e, row)), body->parent->as.step, 0)};
         next.base = memory_address(e, &next, &point);
-        prefetch_add(e, prefetch, ir_result(view), &next);
+        prefetch_add(e, prefetch, ir_result(view), &next, next.is_nontemporal);
     }
 }
 
@@ -205,6 +205,7 @@ void emit_ops(Emitter *e, const Op *first, const Op *end) {
 
 void emit_region(Emitter *e, const Region *region) {
     const Op *outer = e->op;
+    const Prefetch *outer_prefetch = e->frame->prefetch;
     if (region->parent && region->parent->opcode == OP_FOR && region->parent->as.over_strips)
         prefetch_next_strips(e, region);
     emit_ops_outlined(e, region);
@@ -212,6 +213,7 @@ void emit_region(Emitter *e, const Region *region) {
         if (op->opcode == OP_SCRATCH && scratch_is_used(e, ir_result(op)))
             emit_end_of_scope(e, ir_result(op), region);
     e->op = outer;
+    e->frame->prefetch = outer_prefetch;
 }
 
 const Backend CPU_BACKEND = {.emit_region = emit_region,

@@ -2,8 +2,16 @@
 #include "codegen/arithmetic.h"
 #include "codegen/long_sum.h"
 #include "targets/cpu/gemm/plan.h"
+#include "targets/cpu/loops/prefetch.h"
 
-enum { MAX_VECTORS = 4, MAX_PREFETCHED_LINES = 4, PANEL_BYTES_AHEAD = 2048, STRETCH = 256 };
+enum { MAX_VECTORS = 4, PANEL_BYTES_AHEAD = 2048, STRETCH = 256 };
+
+// Rows of the left operand's next strip, which a micro-tile fetches as it goes along its own.
+typedef struct LaterRows {
+    int count;
+    LlvmValue first, pitch; // in bytes
+    int word_bytes;
+} LaterRows;
 
 // Where one micro-tile is.
 typedef struct MicroTile {
@@ -12,9 +20,11 @@ typedef struct MicroTile {
     const Value *dot;
     Point point; // of the result
     int rows, columns;
-    Memory strip;     // the left operand, from the tile's first row
-    LlvmValue panel;  // NULL if the right operand is not packed
-    LlvmValue totals; // of the depth blocks; NULL if the depth is not cut into any
+    LlvmValue left_rows[MAX_STRIP_ROWS]; // where each begins
+    LlvmValue left_step;                 // from one word of depth to the next, in words
+    LlvmValue panel;                     // NULL if the right operand is not packed
+    LlvmValue totals;                    // of the depth blocks; NULL if the depth is not cut into any
+    LaterRows later;
     LlvmValue sums[MAX_STRIP_ROWS][MAX_VECTORS];
 } MicroTile;
 
@@ -56,10 +66,10 @@ static LlvmValue right_word(const MicroTile *tile, Coordinate word, int vector) 
 static LlvmValue left_word(const MicroTile *tile, int row, Coordinate word) {
     const GemmPlan *gemm = tile->gemm;
     Emitter *e = gemm->emitter;
-    Point point = {0};
-    point.at[gemm->row_axis].offset = row;
-    point.at[gemm->column_axis] = coordinate_scale(e, word, gemm->group);
-    LlvmValue code = llvm_load(e, llvm_type(e, gemm->result_type), memory_address(e, &tile->strip, &point));
+    Point point = {.at[0] = word};
+    Memory words = {
+        .dtype = gemm->result_type, .rank = 1, .base = tile->left_rows[row], .strides[0] = tile->left_step};
+    LlvmValue code = llvm_load(e, llvm_type(e, gemm->result_type), memory_address(e, &words, &point));
     return llvm_splat(e, code, gemm->lanes);
 }
 
@@ -116,11 +126,30 @@ static void start_sums(MicroTile *tile) {
     }
 }
 
+// A burst of prefetches would overflow the queue of misses, so they are spread over the depth. The loop takes
+// several passes to cross a cache line, and each of those passes sees to another row.
+static void prefetch_later_strip(const MicroTile *tile, LlvmValue word) {
+    Emitter *e = tile->gemm->emitter;
+    const LaterRows *later = &tile->later;
+    if (!later->count)
+        return;
+    int turns = (int)least(CACHE_LINE_BYTES / (DEPTH_UNROLL * later->word_bytes),
+                           round_up_to_power_of_two(later->count));
+    LlvmValue row = llvm_and_integer(e, llvm_udiv(e, word, llvm_i64(e, DEPTH_UNROLL)), turns - 1);
+    LlvmValue byte =
+        llvm_or(e, llvm_mul(e, word, llvm_i64(e, later->word_bytes)), llvm_i64(e, CACHE_LINE_BYTES - 1));
+    LlvmValue address = llvm_advance(e, later->first, llvm_add(e, llvm_mul(e, row, later->pitch), byte), 1);
+    for (int done = 0; done < later->count; done += turns)
+        llvm_prefetch(e, llvm_advance(e, address, later->pitch, done), 2);
+}
+
 static void multiply_words(const MicroTile *tile, LlvmValue from, LlvmValue to, int unroll) {
     Emitter *e = tile->gemm->emitter;
     if (from == to)
         return;
     Loop loop = loop_begin(e, from, to, unroll);
+    if (unroll == DEPTH_UNROLL)
+        prefetch_later_strip(tile, loop.index);
     for (int i = 0; i < unroll; i++)
         multiply_word(tile, coordinate_moved(coordinate_of(e, loop.index), i, 0));
     loop_end(e, &loop);
@@ -170,12 +199,14 @@ static void compute_tile(MicroTile *tile) {
     finish_tile(tile);
 }
 
-// While a strip meets its panels, each brings in its share of the next strip, and the result that it adds to.
-static void prefetch_for(const MicroTile *tile, Coordinate column, int64_t panel_count) {
+// While a strip meets its panels, each brings in the result that it adds to, and its share of the grid's
+// other blocks and of the next strip. A shallow product is bound by memory as it is.
+static void prefetch_for(MicroTile *tile, Coordinate column, int64_t panel_count) {
     const GemmPlan *gemm = tile->gemm;
     Emitter *e = gemm->emitter;
     if (gemm->words < 32)
         return;
+    prefetch_between_tiles(e);
     for (int row = 0; row < tile->rows; row++) {
         Point point = point_in(tile, row, 0);
         point.at[gemm->column_axis].offset += tile->columns - 1;
@@ -184,35 +215,53 @@ static void prefetch_for(const MicroTile *tile, Coordinate column, int64_t panel
     Memory left;
     if (!memory_of_tile(e, gemm->left, &left) || !llvm_equals(left.strides[gemm->column_axis], 1))
         return;
-    int64_t lines = divide_up(gemm->depth * dtype_size(left.dtype), CACHE_LINE_BYTES * panel_count);
+    const Op *load = fusion_of(e->arena, gemm->left).loads.items[0]->op;
+    if (!dataflow_is_large_array(e->dataflow, storage_of(ir_operand(load, 0))))
+        return;
+    int size = dtype_size(left.dtype), share = (int)divide_up(gemm->strip_rows, panel_count);
     LlvmValue panel = llvm_udiv(e, coordinate_start(e, column), llvm_i64(e, panel_width(gemm)));
-    for (int row = 0; lines <= MAX_PREFETCHED_LINES && row < gemm->strip_rows; row++) {
-        Point point = point_in(tile, tile->rows + row, 0);
-        point.at[gemm->column_axis] = (Coordinate){0};
-        LlvmValue share = llvm_advance(e, memory_address(e, &left, &point), panel, lines * CACHE_LINE_BYTES);
-        for (int line = 0; line < lines; line++)
-            llvm_prefetch(e, llvm_byte_offset(e, share, (int64_t)line * CACHE_LINE_BYTES), 3);
-    }
+    Point point = point_in(tile, tile->rows, 0);
+    point.at[gemm->row_axis] =
+        coordinate_add(e, point.at[gemm->row_axis], coordinate_scale(e, coordinate_of(e, panel), share));
+    point.at[gemm->column_axis] = (Coordinate){0};
+    tile->later =
+        (LaterRows){share, memory_address(e, &left, &point),
+                    llvm_mul(e, left.strides[gemm->row_axis], llvm_i64(e, size)), gemm->group * size};
 }
 
 // A run of panels that fits in the L2 cache.
-typedef struct Chunk {
+typedef struct PanelRun {
     Coordinate first;
     int64_t columns;
     LlvmValue panels;
-} Chunk;
+} PanelRun;
 
-static void compute_strip(MicroTile *tile, const Chunk *chunk, LlvmValue strip_buffer) {
+// Finds the strip's rows of the left operand, after packing them if need be.
+static void locate_strip(MicroTile *tile, LlvmValue buffer) {
+    const GemmPlan *gemm = tile->gemm;
+    Emitter *e = gemm->emitter;
+    Memory strip;
+    const Op *reshape = NULL;
+    if (gemm->packs_left)
+        strip = pack_strip(gemm, &tile->point, tile->point.at[gemm->row_axis], tile->rows, buffer);
+    else
+        gemm_left_memory(gemm, &strip, &reshape);
+    tile->left_step = strip.strides[strip.rank - 1];
+    for (int row = 0; row < tile->rows; row++) {
+        Evaluation evaluation = evaluation_of(e, lanes_for(1));
+        Point point = gemm->packs_left ? (Point){0} : tile->point;
+        point.at[gemm->row_axis].offset += row;
+        if (reshape)
+            point = evaluate_source_point(&evaluation, reshape, &point);
+        tile->left_rows[row] = memory_address(e, &strip, &point);
+    }
+}
+
+static void compute_strip(MicroTile *tile, const PanelRun *chunk, LlvmValue strip_buffer) {
     const GemmPlan *gemm = tile->gemm;
     Emitter *e = gemm->emitter;
     tile->point.at[gemm->column_axis] = (Coordinate){0};
-    if (gemm->packs_left) {
-        tile->strip =
-            pack_strip(gemm, &tile->point, tile->point.at[gemm->row_axis], tile->rows, strip_buffer);
-    } else {
-        memory_of_tile(e, gemm->left, &tile->strip);
-        tile->strip.base = memory_address(e, &tile->strip, &tile->point);
-    }
+    locate_strip(tile, strip_buffer);
     int width = panel_width(gemm);
     LlvmValue bound =
         gemm->column_bound ? llvm_sub(e, gemm->column_bound, coordinate_start(e, chunk->first)) : NULL;
@@ -227,7 +276,7 @@ static void compute_strip(MicroTile *tile, const Chunk *chunk, LlvmValue strip_b
     }
 }
 
-static void compute_chunk(MicroTile *tile, const Chunk *chunk, LlvmValue strip_buffer) {
+static void compute_chunk(MicroTile *tile, const PanelRun *chunk, LlvmValue strip_buffer) {
     const GemmPlan *gemm = tile->gemm;
     Emitter *e = gemm->emitter;
     int64_t ends[] = {0, gemm->tall_strips * gemm->strip_rows, gemm->rows};
@@ -292,7 +341,7 @@ void emit_dot(Emitter *e, const Op *op, const Store *store) {
                             : NULL;
     for (StripLoop piece = strip_mine(e, gemm.columns, gemm.panels_at_a_time * width, gemm.column_bound);
          strip_next(&piece);) {
-        Chunk chunk = {piece.at, piece.count, passing};
+        PanelRun chunk = {piece.at, piece.count, passing};
         if (kept.buffer)
             chunk.panels =
                 llvm_advance(e, kept.buffer, coordinate_start(e, piece.at), gemm.panel_bytes / width);

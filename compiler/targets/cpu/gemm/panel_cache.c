@@ -81,6 +81,25 @@ static const OpenLoop *loop_with_reuse(const Frame *frame, const Value *source, 
     return NULL;
 }
 
+bool gemm_fetches_block(const Emitter *e, const Value *block) {
+    enum {
+        SMALL_BLOCK_BYTES = 32 << 10
+    }; // of which the first strip, which no other fetches, is a large part
+    const Value *value = block;
+    for (Ops users = dataflow_users(e->dataflow, value);
+         users.count == 1 && users.items[0]->results.count == 1;
+         users = dataflow_users(e->dataflow, value = ir_result(users.items[0]))) {
+        const Op *user = users.items[0];
+        int64_t slots = 1;
+        if (user->opcode == OP_DOT && ir_operand(user, 1) == value)
+            return constant_source(e, value) && loop_with_reuse(e->frame->owner, block, &slots);
+        if (user->opcode == OP_DOT)
+            return value->op->opcode == OP_LOAD &&
+                   type_count(value->type) * dtype_size(value->type->dtype) > SMALL_BLOCK_BYTES;
+    }
+    return false;
+}
+
 static LlvmValue next_slot(Emitter *e, const OpenLoop *loop, int64_t slots) {
     LlvmValue counter = frame_variable_in(e, e->frame->owner, e->i64);
     LLVMBasicBlockRef current = frame_visit(e, loop->start, LLVMGetBasicBlockTerminator(loop->start));

@@ -93,6 +93,16 @@ static void choose_micro_tile(GemmPlan *gemm) {
     }
 }
 
+bool gemm_left_memory(const GemmPlan *gemm, Memory *memory, const Op **reshape) {
+    *reshape = NULL;
+    if (memory_of_tile(gemm->emitter, gemm->left, memory))
+        return true;
+    *reshape = ir_defined_by(gemm->left, OP_RESHAPE);
+    const Value *source = *reshape ? ir_operand(*reshape, 0) : NULL;
+    return source && source->type->rank && source->type->shape[source->type->rank - 1] == gemm->depth &&
+           memory_of_tile(gemm->emitter, source, memory);
+}
+
 static void choose_packing(GemmPlan *gemm) {
     Emitter *e = gemm->emitter;
     int64_t panels = divide_up(gemm->columns, panel_width(gemm));
@@ -106,10 +116,12 @@ static void choose_packing(GemmPlan *gemm) {
     gemm->packs_right = gemm->group > 1 || !(fusion.vector_axes >> gemm->column_axis & 1) ||
                         !(is_small || gemm->rows <= gemm->strip_rows);
     // Rows that are a run-time distance apart may all fall in one set of the L1 cache.
-    gemm->packs_left = gemm->group > 1 || gemm->left->type->dtype != gemm->result_type ||
-                       !memory_of_tile(e, gemm->left, &memory) ||
-                       (!llvm_equals(memory.strides[gemm->column_axis], 1) && panels > 1) ||
-                       (!LLVMIsConstant(memory.strides[gemm->row_axis]) && gemm->panels_at_a_time >= 4);
+    const Op *reshape = NULL;
+    gemm->packs_left =
+        gemm->group > 1 || gemm->left->type->dtype != gemm->result_type ||
+        !gemm_left_memory(gemm, &memory, &reshape) ||
+        (!llvm_equals(memory.strides[memory.rank - 1], 1) && panels > 1) ||
+        (!reshape && !LLVMIsConstant(memory.strides[gemm->row_axis]) && gemm->panels_at_a_time >= 4);
 }
 
 // Products of pairs or quads stop at a whole word, whose rest is the pad. Others stop exactly, and need no

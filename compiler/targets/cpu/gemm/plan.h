@@ -45,6 +45,10 @@ static inline int panel_width(const GemmPlan *gemm) {
 
 // plan.c
 GemmPlan gemm_plan(Emitter *e, const Op *op, const Extents *extents);
+// Whether each row of the left operand is a row of some memory; if so stores that. Where the rows are not
+// evenly spaced in it, as in the window of a convolution, also stores the reshape that leads to them, and
+// else NULL.
+bool gemm_left_memory(const GemmPlan *gemm, Memory *memory, const Op **reshape);
 // The words of depth that may add something.
 LlvmValue gemm_word_count(const GemmPlan *gemm);
 LlvmValue gemm_multiply_add(const GemmPlan *gemm, LlvmValue sum, LlvmValue left, LlvmValue right);
@@ -65,6 +69,10 @@ typedef struct Panels {
 // A buffer for all of the right operand's panels, which may still hold them from an earlier step; or a
 // buffer of NULL if that cannot happen.
 Panels panels_find(const GemmPlan *gemm, const Point *at, int64_t bytes);
+
+// Whether a grid's block is an operand of a product that will fetch it for itself, or may well have it
+// packed.
+bool gemm_fetches_block(const Emitter *e, const Value *block);
 
 // A grid's parallel axes, slowest first, in the order that lets its largest product keep its panels longest.
 void order_parallel_axes(const Emitter *e, const Op *grid, int order[LIMIT_RANK]);

@@ -42,10 +42,10 @@ typedef struct IntegerSum {
 } IntegerSum;
 
 // Rows whose sums are found together.
-typedef struct Batch {
+typedef struct RowBatch {
     Point first;
     int rows, vectors;
-} Batch;
+} RowBatch;
 
 // The narrowed factors for some runs of a batch's rows: `count` for each vector, those of a vector together.
 typedef struct Factors {
@@ -91,7 +91,7 @@ static int whole_rows(const IntegerSum *sum) {
     return sum->whole_axis < 0 ? 1 : (int)sum->extents.shape[sum->whole_axis];
 }
 
-static Point point_of_row(const IntegerSum *sum, const Batch *batch, int row) {
+static Point point_of_row(const IntegerSum *sum, const RowBatch *batch, int row) {
     Point point = batch->first;
     row = (int)least(row, batch->rows - 1);
     if (sum->whole_axis >= 0)
@@ -102,8 +102,8 @@ static Point point_of_row(const IntegerSum *sum, const Batch *batch, int row) {
 }
 
 // The runs that cover `length` positions from `column`. Lanes past the end are 0 in the right factor.
-static Factors evaluate_factors(const IntegerSum *sum, const Batch *batch, bool is_right, Coordinate column,
-                                int64_t length) {
+static Factors evaluate_factors(const IntegerSum *sum, const RowBatch *batch, bool is_right,
+                                Coordinate column, int64_t length) {
     Emitter *e = sum->emitter;
     const Value *value = is_right ? sum->right : sum->left;
     int count = (int)divide_up(length, sum->run), runs = sum->runs_in_vector, lanes = runs * sum->run;
@@ -140,7 +140,7 @@ typedef struct RightSide {
     LlvmValue starts[MOST_BATCH];
 } RightSide;
 
-static RightSide evaluate_right(const IntegerSum *sum, const Batch *batch, Coordinate column,
+static RightSide evaluate_right(const IntegerSum *sum, const RowBatch *batch, Coordinate column,
                                 int64_t length) {
     Emitter *e = sum->emitter;
     RightSide right = {.factors = evaluate_factors(sum, batch, true, column, length)};
@@ -152,8 +152,8 @@ static RightSide evaluate_right(const IntegerSum *sum, const Batch *batch, Coord
     return right;
 }
 
-static void accumulate(const IntegerSum *sum, const Batch *batch, const RightSide *right, Coordinate column,
-                       int64_t length, const LlvmValue *variables) {
+static void accumulate(const IntegerSum *sum, const RowBatch *batch, const RightSide *right,
+                       Coordinate column, int64_t length, const LlvmValue *variables) {
     Emitter *e = sum->emitter;
     prefetch_step(e, batch->rows * length);
     Factors left = evaluate_factors(sum, batch, false, column, length);
@@ -208,7 +208,7 @@ static int add_lanes(const IntegerSum *sum, Partials *partials, int count) {
     return count;
 }
 
-static void store_sums(const IntegerSum *sum, const Batch *batch, const Partials *partials, int count) {
+static void store_sums(const IntegerSum *sum, const RowBatch *batch, const Partials *partials, int count) {
     Emitter *e = sum->emitter;
     int lanes = native_lanes(e, 4), places[MOST_BATCH] = {0}, padded = round_up_to_power_of_two(count);
     LlvmValue codes[MOST_BATCH];
@@ -234,7 +234,7 @@ static void store_sums(const IntegerSum *sum, const Batch *batch, const Partials
 }
 
 // `shared` is the right side of whole rows, if that is already evaluated.
-static void sum_batch(const IntegerSum *sum, Batch batch, const RightSide *shared) {
+static void sum_batch(const IntegerSum *sum, RowBatch batch, const RightSide *shared) {
     Emitter *e = sum->emitter;
     int64_t length = sum->extents.shape[sum->last];
     LlvmValue variables[MOST_BATCH];
@@ -258,7 +258,7 @@ static void sum_batch(const IntegerSum *sum, Batch batch, const RightSide *share
 }
 
 // The right factor stays in registers while the rows from `first` up to `end` of the sharing axis go by.
-static void sum_batches(const IntegerSum *sum, Batch batch, LlvmValue first, LlvmValue end) {
+static void sum_batches(const IntegerSum *sum, RowBatch batch, LlvmValue first, LlvmValue end) {
     Emitter *e = sum->emitter;
     batch.vectors = (int)divide_up(batch.rows, sum->runs_in_vector);
     if (sum->sharing_axis < 0) {
@@ -279,7 +279,7 @@ static unsigned axis_bit(int axis) {
 static void emit_sum(const IntegerSum *sum) {
     Emitter *e = sum->emitter;
     const Extents *extents = &sum->extents;
-    Batch batch = {0};
+    RowBatch batch = {0};
     unsigned inner =
         sum->reduced | axis_bit(sum->whole_axis) | axis_bit(sum->strip_axis) | axis_bit(sum->sharing_axis);
     Nest nest = nest_begin(e, extents, ~inner, &batch.first);

@@ -58,6 +58,22 @@ static void store_held(Emitter *e, const Row *row, int width) {
     flow_end_if(e, after);
 }
 
+// No hardware can foresee which rows a gather will take, so those of a later row of the store are fetched.
+static void prefetch_gathered(Emitter *e, const Row *row, Lanes lanes) {
+    enum { BYTES_AHEAD = 4 << 10, MOST_ROWS_AHEAD = 16 };
+    const Store *store = row->store;
+    int64_t row_bytes = store->extents.shape[store->inner_axis] * dtype_size(store->value->type->dtype);
+    int axis = store->inner_axis - 1;
+    if (axis < 0 || store->extents.shape[axis] == 1)
+        return;
+    Point later = row->point;
+    LlvmValue position = llvm_add_integer(e, coordinate_start(e, later.at[axis]),
+                                          least(divide_up(BYTES_AHEAD, row_bytes), MOST_ROWS_AHEAD));
+    later.at[axis] = coordinate_of(e, llvm_minimum(e, position, llvm_i64(e, store->extents.shape[axis] - 1)));
+    later = source_point(e, store, &later);
+    evaluate_prefetch_gathers(e, lanes, store->value, &later);
+}
+
 // A load waits for an earlier store at the same offset in another page, and malloc puts an output just there.
 // Where a value takes long to compute, its store therefore comes after the next one's loads.
 static void store_row(Emitter *e, Row *row, const Fusion *fusion, int width) {
@@ -72,6 +88,8 @@ static void store_row(Emitter *e, Row *row, const Fusion *fusion, int width) {
         Evaluation evaluation = evaluation_of(e, lanes_for(piece.count));
         row->point.at[inner] = coordinate_moved(piece.at, 0, piece.count > 1);
         prefetch_step(e, least(width, store->extents.shape[inner]));
+        if (fusion->has_gathers)
+            prefetch_gathered(e, row, evaluation.lanes);
         LlvmValue value = evaluate_stored(&evaluation, store, &row->point);
         LlvmValue mask = store->mask ? evaluate_at(&evaluation, store->mask, &row->point) : NULL;
         if (row->held && piece.count == width) {

@@ -27,7 +27,7 @@ static const Value *traversed_by(const Emitter *e, const Op *op) {
 }
 
 static Prefetch *start(Emitter *e, Prefetch *prefetch) {
-    if (!e->optimization || !prefetch->nest)
+    if (!e->optimization || !(prefetch->nest || prefetch->grid))
         return NULL;
     prefetch->passes = frame_variable_of(e, llvm_i64(e, 0));
     e->frame->prefetch = prefetch;
@@ -78,8 +78,20 @@ Prefetch *prefetch_begin_sweep(Emitter *e, const Region *body) {
     return start(e, prefetch);
 }
 
+Prefetch *prefetch_begin_products(Emitter *e, const Op *grid) {
+    const Dataflow *dataflow = e->dataflow;
+    Prefetch *prefetch = ARENA_NEW(e->arena, Prefetch);
+    for (int at = dataflow_position(dataflow, grid); at <= dataflow_end(dataflow, grid); at++)
+        if (dataflow->ops.items[at]->opcode == OP_DOT)
+            prefetch->elements += type_count(ir_result(dataflow->ops.items[at])->type);
+    prefetch->grid = prefetch->elements ? grid : NULL;
+    prefetch->has_phases = true;
+    return start(e, prefetch);
+}
+
 // A dense block is fetched from end to end, as fast as the nests go through elements.
-static void add_to_sweep(Emitter *e, Prefetch *prefetch, const Type *type, const Memory *next) {
+static void add_to_sweep(Emitter *e, Prefetch *prefetch, const Type *type, const Memory *next,
+                         LlvmValue is_unwanted) {
     Memory dense = memory_dense(e, type, NULL);
     int size = dtype_size(type->dtype);
     LlvmValue count = llvm_mul(e, dense.strides[0], emit_extent(e, type, 0));
@@ -87,24 +99,25 @@ static void add_to_sweep(Emitter *e, Prefetch *prefetch, const Type *type, const
     for (int axis = 0; axis < type->rank; axis++)
         is_skipped =
             llvm_or(e, is_skipped, llvm_compare(e, LLVMIntNE, next->strides[axis], dense.strides[axis]));
-    is_skipped = next->is_nontemporal ? llvm_or(e, is_skipped, next->is_nontemporal) : is_skipped;
+    is_skipped = is_unwanted ? llvm_or(e, is_skipped, is_unwanted) : is_skipped;
     VEC_PUSH(e->arena, &prefetch->streams, (PrefetchStream){next->base, NULL, 1, size, is_skipped});
 }
 
-void prefetch_add(Emitter *e, Prefetch *prefetch, const Value *ref, const Memory *next) {
+void prefetch_add(Emitter *e, Prefetch *prefetch, const Value *ref, const Memory *next,
+                  LlvmValue is_skipped) {
     const Type *type = ref->type;
     int size = dtype_size(type->dtype), axis = type->rank - 1;
     if (!dataflow_is_large_array(e->dataflow, storage_of(ref)) || prefetch->streams.count == MOST_STREAMS)
         return;
     if (prefetch->is_sweep && !type_is_static(type))
-        add_to_sweep(e, prefetch, type, next);
+        add_to_sweep(e, prefetch, type, next, is_skipped);
     if (prefetch->is_sweep || !type_is_static(type) || type_count(type) < LEAST_BYTES / size ||
         type_count(type) > MOST_BYTES / size)
         return;
     int64_t run = 1;
     while (axis >= 0 && (type->shape[axis] == 1 || llvm_equals(next->strides[axis], run)))
         run *= type->shape[axis--];
-    PrefetchStream stream = {next->base, NULL, type_count(type) / run, run * size, next->is_nontemporal};
+    PrefetchStream stream = {next->base, NULL, type_count(type) / run, run * size, is_skipped};
     if (axis >= 0)
         stream.pitch = llvm_mul(e, next->strides[axis], llvm_i64(e, size));
     // Most hardware keeps up with a single nest that goes along long rows, unless that spends so many
@@ -149,10 +162,7 @@ bool prefetch_is_planned(const Emitter *e) {
     return prefetch && (prefetch->nest == e->op || prefetch->sequel == e->op) && prefetch->streams.count;
 }
 
-void prefetch_step(Emitter *e, int64_t elements) {
-    const Prefetch *prefetch = e->frame->prefetch;
-    if (!prefetch_is_planned(e))
-        return;
+static void fetch_streams(Emitter *e, const Prefetch *prefetch, int64_t elements) {
     LlvmValue pass = frame_read(e, prefetch->passes);
     llvm_store(e, llvm_add_integer(e, pass, prefetch->is_sweep ? elements : 1), prefetch->passes);
     for (int i = 0; i < prefetch->streams.count; i++) {
@@ -165,6 +175,24 @@ void prefetch_step(Emitter *e, int64_t elements) {
         if (after)
             flow_end_if(e, after);
     }
+}
+
+void prefetch_step(Emitter *e, int64_t elements) {
+    if (prefetch_is_planned(e))
+        fetch_streams(e, e->frame->prefetch, elements);
+}
+
+// Products in a loop go on after all has been fetched.
+void prefetch_between_tiles(Emitter *e) {
+    const Prefetch *prefetch = e->frame->prefetch;
+    if (!prefetch || !prefetch->grid || !prefetch->streams.count)
+        return;
+    int64_t elements =
+        (int64_t)native_lanes(e, sizeof(float)) * e->processor->registers * 3 / 4; // of a usual tile
+    LLVMBasicBlockRef after = flow_if(e, llvm_compare_with(e, LLVMIntSLT, frame_read(e, prefetch->passes),
+                                                           divide_up(prefetch->elements, elements)));
+    fetch_streams(e, prefetch, elements);
+    flow_end_if(e, after);
 }
 
 void prefetch_later_rows(Emitter *e, Lanes lanes, const Value *tile, const Point *point, int row_axis,
