@@ -94,11 +94,11 @@ def line_of(function, text):
 
 def test_a_refusal_names_the_primitive_and_the_line():
     def kernel(o_ref):
-        pltpu.prng_seed(1)
+        o_ref[...] = jax.lax.lgamma(o_ref[...])
 
     with pytest.raises(tilec.pallas.UnsupportedError) as raised:
         tilec.pallas.export(pl.pallas_call(kernel, like(normal(8))))
-    assert str(raised.value).startswith(line_of(kernel, "prng_seed") + ": error: cannot import 'prng_seed'")
+    assert str(raised.value).startswith(line_of(kernel, "lgamma") + ": error: cannot import 'lgamma'")
     with pytest.raises(tilec.pallas.UnsupportedError, match="no element type for complex64"):
         tilec.pallas.export(lambda x: x, np.complex64(1))
 

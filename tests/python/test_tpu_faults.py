@@ -88,3 +88,49 @@ def test_exported_source_keeps_its_faults_for_the_simulator():
     source = tilec.pallas.export(revisit(clear_and_add), X, name="f", target="tpu-sim")
     with pytest.raises(tilec.Fault, match="uninitialized"):
         tilec.compile_source(source, target="tpu-sim").f(X)
+
+
+def lookup(guard):
+    def kernel(count_ref, table_ref, o_ref):
+        for i in range(4):
+            entry = table_ref[i + count_ref[1]] // 2
+            o_ref[i] = jnp.where(guard(i, count_ref[0]), entry, -1)
+        pl.when(count_ref[0] > 9)(lambda: o_ref.at[9].set(table_ref[9]))
+
+    smem = pl.BlockSpec(memory_space=pltpu.SMEM)
+    return pl.pallas_call(kernel, like(np.int32([0] * 4)), in_specs=[smem, smem], out_specs=smem)
+
+
+def test_a_scalar_from_outside_its_ref_is_a_fault_only_if_it_is_used():
+    arguments = np.int32([2, 1]), np.int32([2, 4, 6])
+    check(lookup(lambda i, count: i < count), *arguments, expected=np.int32([2, 3, -1, -1]))
+    for target in "cpu", "tpu-sim":
+        with pytest.raises(tilec.Fault, match=r"(?s)index 3 is outside.*\[bounds\].*entry = table_ref"):
+            check(lookup(lambda i, count: i <= count), *arguments, expected=0, targets=[target])
+
+
+def test_a_wait_may_name_more_rows_than_its_ref_has():
+    def kernel(count_ref, x_ref, o_ref, done):
+        for half in range(2):
+            pltpu.async_copy(x_ref.at[pl.ds(16 * half, 16)], o_ref.at[half], done)
+        both = o_ref.at[0, pl.ds(0, count_ref[0])]
+        pltpu.make_async_copy(both, both, done).wait()
+
+    expected, specs = X.reshape(2, 16, 128), [pl.BlockSpec(memory_space=pltpu.SMEM), ANY]
+    function = pl.pallas_call(kernel, expected, in_specs=specs, scratch_shapes=[pltpu.SemaphoreType.DMA])
+    check(function, np.int32([32]), X, expected=expected)
+
+
+def test_only_buffers_that_pass_a_kernels_own_vmem_limit_stop_a_run():
+    def limited(size):
+        settings = pltpu.CompilerParams(vmem_limit_bytes=size)
+        function = pl.pallas_call(
+            lambda x, o: o.set(x[...] - x[...].max(1, keepdims=True)), X, compiler_params=settings
+        )
+        return tilec.pallas.jit(function, target="tpu-sim")(X)
+
+    with pytest.warns(tilec.TileWarning, match="vmem-limit"):
+        np.testing.assert_array_equal(limited(2 * X.nbytes), X - X.max(1, keepdims=True))
+    with pytest.raises(tilec.CompileError, match="vmem-limit"):
+        limited(X.nbytes)
+    limited(1 << 30)

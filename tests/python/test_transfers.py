@@ -60,3 +60,12 @@ def test_a_copy_is_right_and_needs_its_wait(case):
     check(copier(case, out_space=pl.ANY), x, expected=expected)
     with pytest.raises(tilec.Fault, match=r"\[race\]"):
         check(copier(case, is_early=True), x, expected=expected, targets=["tpu-sim"])
+
+
+def test_narrow_rows_are_written_one_at_a_time():
+    def kernel(x_ref, o_ref):
+        halves = o_ref.bitcast(jnp.bfloat16)
+        halves[:8, :4], halves[:8, 4:] = x_ref[:8, :4], x_ref[:8, 4:]
+        pl.loop(8, 16)(lambda row: halves.at[row].set(x_ref[row]))
+
+    check(pl.pallas_call(kernel, like(packed(HALVES))), HALVES, expected=packed(HALVES))

@@ -7,10 +7,11 @@
 
 #include <string.h>
 
-// A Poison holds, from the lowest bit: the element that was read, whether arithmetic has touched it, and
-// which read it was, from 1.
-enum { OFFSET_BITS = 39, MOST_READS = (1 << 24) - 1 };
+// A Poison holds, from the lowest bit: the element that was read, whether arithmetic has touched it, whether
+// it has been stored in scratch, and which read it was, from 1.
+enum { OFFSET_BITS = 38, READ_SHIFT = OFFSET_BITS + 2, MOST_READS = (1 << 24) - 1 };
 #define COMPUTED (UINT64_C(1) << OFFSET_BITS)
+#define STORED (COMPUTED << 1)
 
 enum { AREA_RESULT = WORK_AREA_POISON, AREA_OPERAND, AREA_DATA };
 
@@ -29,7 +30,7 @@ typedef struct PoisonState {
 } PoisonState;
 
 static const UnsetRead *read_of(const Machine *machine, Poison poison) {
-    return &machine->poison->reads[(poison >> (OFFSET_BITS + 1)) - 1];
+    return &machine->poison->reads[(poison >> READ_SHIFT) - 1];
 }
 
 static int64_t offset_of(Poison poison) {
@@ -146,12 +147,21 @@ static Poison new_read(Machine *machine, const Core *core, const WindowView *vie
         step_release(machine, state->reads[--state->count].step);
     state->reads[state->count++] =
         (UnsetRead){view->instance, view->window->position, copied_at, step_retain(core->step)};
-    return (Poison)state->count << (OFFSET_BITS + 1);
+    return (Poison)state->count << READ_SHIFT;
+}
+
+// The poison that a store has left in an element; 0 if there is none, or something else has been put there.
+static Poison stored_at(const WindowView *view, int64_t offset) {
+    Poison poison = poison_at(view, offset);
+    int copied_at;
+    return poison & STORED && shadow_is_unset(view, offset, &copied_at) && copied_at < 0 ? poison : 0;
 }
 
 // `read` is 0 until the first unset element.
 static void mark_element(Machine *machine, const Core *core, const WindowView *view, int64_t offset,
                          Poison *read) {
+    if (stored_at(view, offset))
+        return;
     int copied_at;
     bool is_unset = shadow_is_unset(view, offset, &copied_at);
     if (is_unset && !*read)
@@ -191,12 +201,27 @@ void poison_note_gather(Machine *machine, const Core *core, const WindowView *vi
 void poison_refuse_elements(Machine *machine, Core *core, const WindowView *view, const int64_t *offsets,
                             int64_t count) {
     Poison read = 0;
-    for (int64_t i = 0; i < count && !read; i++) {
-        if (offsets[i] >= 0)
-            mark_element(machine, core, view, offsets[i], &read);
-        if (read)
+    for (int64_t i = 0; i < count; i++) {
+        if (offsets[i] < 0)
+            continue;
+        mark_element(machine, core, view, offsets[i], &read);
+        if (poison_at(view, offsets[i])) {
             poison_raise(machine, core, poison_at(view, offsets[i]));
+            return;
+        }
     }
+}
+
+void poison_refuse_stored(Machine *machine, Core *core, const WindowView *view) {
+    Run run;
+    for (Cursor cursor = {.view = view}; view->holder && view->holder->poison && cursor_next(&cursor, &run);)
+        for (int64_t i = 0; i < run.count; i++) {
+            Poison found = stored_at(view, run.offset + i * run.stride);
+            if (found) {
+                poison_raise(machine, core, found);
+                return;
+            }
+        }
 }
 
 // ---- How each kind of instruction passes poison on
@@ -314,7 +339,7 @@ static void through_bitcast(Machine *machine, Core *core, const Instruction *ins
         int64_t whole = part / inner / (most / (given + made - most)) * inner + part % inner;
         Poison found = poison[given > made ? part : whole];
         if (found)
-            start_result(machine, instruction)[given > made ? whole : part] = computed(found);
+            start_result(machine, instruction)[given > made ? whole : part] = found;
     }
 }
 
@@ -430,14 +455,22 @@ static Poison check_registers(const Machine *machine, const Core *core, const In
     return found;
 }
 
-// Only the unset element itself may be stored back where it was, as in `o = where(mask, x, o)`.
-static Poison check_store(Machine *machine, const WindowView *to, const Poison *result) {
+// Scratch keeps poison, which may yet be discarded, and any ref takes its own unset element back, as in
+// `o = where(mask, x, o)`. Returns the first poison that is neither, or that is an update such as `o += x`.
+static Poison store_poison(Machine *machine, const WindowView *to, const Poison *result) {
+    const Buffer *buffer = to->instance->buffer;
+    bool keeps = buffer->kind == BUFFER_SCRATCH && buffer->memory != MEMORY_HBM && to->instance->shadow;
     Run run;
     for (Cursor cursor = {.view = to}; cursor_next(&cursor, &run);)
-        for (int64_t i = 0; i < run.count; i++, result++)
-            if (*result && ((*result & COMPUTED) || read_of(machine, *result)->instance != to->instance ||
-                            offset_of(*result) != view_cell(to, run.offset + i * run.stride)))
+        for (int64_t i = 0; i < run.count; i++, result++) {
+            int64_t cell = view_cell(to, run.offset + i * run.stride);
+            bool is_own =
+                *result && read_of(machine, *result)->instance == to->instance && offset_of(*result) == cell;
+            if (is_own ? *result & COMPUTED : *result && !keeps)
                 return *result;
+            if (keeps)
+                poison_array(machine, to)[cell] = *result && !is_own ? *result | STORED : *result;
+        }
     return 0;
 }
 
@@ -515,7 +548,7 @@ void poison_after(Machine *machine, Core *core, const Instruction *instruction) 
         WindowView twin = poison_view(&to, poison_array(machine, &to));
         view_write(&twin, start_result(machine, instruction), NULL);
     } else if (state->result) {
-        Poison found = check_store(machine, &to, state->result);
+        Poison found = store_poison(machine, &to, state->result);
         if (found)
             poison_raise(machine, core, found);
         else

@@ -1,6 +1,7 @@
 // [uninitialized]. Reading an unset element is no fault in itself, since `where` or a mask may discard it.
 // The value is poison, as in LLVM: whatever is computed from it is poison too, and the fault comes when
-// poison is stored, printed, or steers the kernel. It then points at the read.
+// poison is stored anywhere but in scratch, is copied, is printed, or steers the kernel. It then points at
+// the read.
 #ifndef SIM_CHECKS_POISON_H
 #define SIM_CHECKS_POISON_H
 
@@ -15,6 +16,8 @@ Poison poison_at(const WindowView *view, int64_t offset);
 // Faults at the first of these elements that is unset. In a mesh a fault only stops the core.
 void poison_refuse_elements(Machine *machine, Core *core, const WindowView *view, const int64_t *offsets,
                             int64_t count);
+// Likewise at the first element of a copy's source in which poison has been stored.
+void poison_refuse_stored(Machine *machine, Core *core, const WindowView *view);
 
 // Around each instruction, once the call has any poison. The first returns false if the core has stopped.
 bool poison_before(Machine *machine, Core *core, const Instruction *instruction);

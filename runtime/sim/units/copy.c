@@ -1,6 +1,7 @@
 // Starts and finishes copies.
 #include "sim/units/copy.h"
 
+#include "sim/checks/poison.h"
 #include "sim/checks/shadow.h"
 
 #include <string.h>
@@ -48,6 +49,8 @@ Copy *copy_start(Machine *machine, Core *core, const Instruction *instruction, c
     bool is_sparse = core->id % machine->cores_of_device >= machine->object->chip->cores;
     CopyKind kind = {.is_remote = instruction->mnemonic == ISA_DMA_SEND, .may_repeat = is_sparse};
     copy->access = shadow_start_copy(machine, core, to, from, kind);
+    if (copy->access.initialized)
+        poison_refuse_stored(machine, core, from);
     if (kind.may_repeat)
         move_data(machine, copy);
     view_keep(machine, &copy->to);

@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from .. import library
 from ..entry import framework_of
 from ..errors import CompileError, Fault, TileWarning
 from ..operators import for_jax, jax_callback
@@ -16,6 +15,7 @@ from . import elements, jax_internals
 from .derivative import Derivatives
 from .importer import Imported
 from .translate import is_ref
+from .verdict import compile_for_running
 
 
 def _contents(type_: Any) -> Any:
@@ -56,7 +56,7 @@ class Compiled:
     def __init__(self, imported: Imported, options: dict[str, Any], jit: Callable[..., Any]) -> None:
         self.imported = imported
         self._is_simulated = options["target"] == "tpu-sim"
-        compiled = self._explaining(library.compile_source, imported.source, **options)
+        compiled = self._explaining(compile_for_running, imported.source, options)
         self._entry = compiled[list(compiled)[-1]]
         self._is_ref = list(map(is_ref, imported.argument_types))
         self._types = list(map(_contents, imported.argument_types))

@@ -125,6 +125,9 @@ def key_function(name: str, implementation: Any, params: Any) -> Callable[..., A
             implementation, keys, data, keys.shape[: keys.ndim - len(implementation.key_shape)]
         ),
     }
+    if name == "random_fold_in" and implementation.name == "pallas_tpu":
+        # This one is written for keys, and not for their data.
+        return lambda key, data: implementation.fold_in(prng.random_wrap(key, impl=implementation), data)
     return functions[name]
 
 
@@ -175,6 +178,10 @@ def wrap_core_mesh_maker(wrapper: Callable[[Any], Any]) -> None:
     names = vars(importlib.import_module("jax.experimental.pallas.tpu"))
     if "create_tensorcore_mesh" in names:
         names["create_tensorcore_mesh"] = wrapper(names["create_tensorcore_mesh"])
+
+
+def vmem_bytes() -> int:
+    return int(tpu_info.get_tpu_info().vmem_capacity_bytes)
 
 
 def forget_chip() -> None:

@@ -80,8 +80,10 @@ class Kernel:
         argument, ref = operand.argument, operand.storage.ref()
         if operand.storage.is_handed_on:
             # Its count changes in place, even if it is an input.
-            is_input = isinstance(argument, Stored) and not operand.is_result
-            operand.argument = argument.ref if is_input else argument or literal(0, shape=operand.shape)
+            if isinstance(argument, Stored) and not operand.is_result:
+                operand.argument = argument.ref
+            elif argument is None:
+                operand.argument = literal(0, shape=operand.shape)
         if isinstance(argument, Ref | Stored):
             self._t.hand_over((argument if isinstance(argument, Ref) else argument.ref).storage, ref)
         self.operands.append(operand)

@@ -2,13 +2,14 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from . import jax_internals
+from .cores import is_sparse
 
 LANES, SUBLANES = 128, 8
 _LAUNCHES = ("pallas_call", "core_map", "mpmd_map")
@@ -195,6 +196,18 @@ def _missing_type(equation: Any) -> str | None:
     return None
 
 
+def _for_tensor_cores(equation: Any) -> Iterable[Any]:
+    """The jaxprs inside an equation, but for SparseCores' programs, of whose rules nothing is known."""
+    params = equation.params
+    if equation.primitive.name == "mpmd_map":
+        return [
+            jaxpr
+            for jaxpr, mesh in zip(params["jaxprs"], params["meshes"], strict=True)
+            if not is_sparse(mesh)
+        ]
+    return () if is_sparse(params.get("mesh")) else jax_internals.sub_jaxprs(equation)
+
+
 def _search(jaxpr: Any, factors: _Factors, chip: str, around: tuple[Any, ...]) -> Iterator[Finding]:
     in_kernel = any(equation.primitive.name in _LAUNCHES for equation in around)
     for equation in jaxpr.eqns:
@@ -206,7 +219,7 @@ def _search(jaxpr: Any, factors: _Factors, chip: str, around: tuple[Any, ...]) -
             if reason:
                 yield Finding((equation, *around), reason)
             factors.define(equation)
-        for inner in jax_internals.sub_jaxprs(equation):
+        for inner in _for_tensor_cores(equation):
             factors.enter(equation, inner)
             yield from _search(inner, factors, chip, (equation, *around))
 

@@ -13,14 +13,13 @@ from . import elements, jax_internals
 from .blocks import Axis, spell_grid
 from .elements import Shape
 from .memory import Ref, Storage, Stored
-from .rules.elementwise import ELEMENTWISE
 from .rules.indexing import clamped_windows
 from .rules.reductions import REDUCTIONS
 from .rules.refs import resolve
 from .rules.shapes import slice_windows
 from .subscripts import along, window
 from .syntax import Block, Part, Statement, Symbol, listed
-from .translate import Grid, Item, Operation, Translator, is_ref
+from .translate import ELEMENTWISE, Grid, Item, Operation, Translator, is_ref
 from .values import Value, literal
 
 _LARGE = 1 << 16  # elements of an operand or a result

@@ -42,7 +42,7 @@ class Storage(Symbol):
     is_defined: bool = False  # the first access wrote all of it
     is_written_whole: bool = False  # some access did
     is_received: bool = False  # a copy from another core may write it at any time
-    is_ragged: bool = False  # a copy of a run-time size writes it
+    is_ragged: bool = False  # a copy may fill only a part of one of its blocks
     # A scratch whose last axis is believed to hold copies of one element is stored with an axis of 1.
     is_collapsed: bool = False
     must_not_collapse: bool = False
@@ -175,8 +175,23 @@ class MemoryBuilder(Builder):
         assert isinstance(storage, Storage)
         return Stored(storage.ref())
 
+    def at_run_time(self, constant: Value) -> Value:
+        return named_scalar(self.variable("at", constant), constant.dtype)
+
+    def _checked_late(self, item: Window | Value, extent: int) -> Window | Value:
+        """A constant index outside its ref is a compile error, but this code may never run."""
+        if isinstance(item, Window):
+            start = self._checked_late(item.start, extent - (item.size - 1) * item.step)
+            assert isinstance(start, Value)
+            return dataclasses.replace(item, start=start)
+        is_outside = not item.shape and item.literal is not None and item.literal >= extent
+        return self.at_run_time(item) if is_outside else item
+
     def index(self, ref: Ref, items: Sequence[Subscript]) -> Ref:
         items = subscripts.as_windows(items)
+        if self.conditions:
+            extents = iter(ref.shape)
+            items = [item and self._checked_late(item, next(extents)) for item in items]
         shape = subscripts.shape_after(items)
         if shape == ref.shape and all(
             isinstance(i, Window) and i.covers(n) for i, n in zip(items, shape, strict=True)
@@ -203,12 +218,27 @@ class MemoryBuilder(Builder):
         if ref.last_step == "join" and isinstance(items[-1], Window):
             view = self.index(before, [*items[:-1], subscripts.window(0, before.shape[-2]), items[-1]])
             return view.then("join", ref.dtype, subscripts.shape_after(items), ref.dtype)
+        if ref.last_step == "split" and (wide := self._whole_words(ref, items)):
+            return self.index(before, wide).then("split", ref.dtype, subscripts.shape_after(items), ref.dtype)
         rest = 1 if ref.last_step == "join" else 2
         view = self.index(before, [*items[:-rest], *subscripts.everything(before.shape[-2:])])
         view = view.then(ref.last_step, ref.dtype, (*view.shape[:-2], *ref.shape[-rest:]), ref.dtype)
         inner = [*subscripts.everything(view.shape[:-rest]), *items[-rest:]]
         shape = subscripts.shape_after(inner)
         return view if shape == view.shape else view.then("index", inner, shape)
+
+    def _whole_words(self, split: Ref, items: Sequence[Subscript]) -> list[Subscript] | None:
+        """The subscripts for the wider elements, if a window of rows takes all the parts of each."""
+        count = elements.bits(split.before().dtype) // elements.bits(split.dtype)
+        if len(items) < 2 or not isinstance(rows := items[-2], Window) or not isinstance(items[-1], Window):
+            return None
+        if rows.step != 1 or rows.start.literal is None or rows.start.literal % count or rows.size % count:
+            return None
+        return [
+            *items[:-2],
+            subscripts.window(int(rows.start.literal) // count, rows.size // count),
+            items[-1],
+        ]
 
     def _named_view(self, ref: Ref, builtin: str, argument: str) -> Node:
         """In an expression, `reshape(x, shape)[0]` would read all of `x`."""
@@ -323,6 +353,29 @@ class MemoryBuilder(Builder):
         template = "load({}, {}, other = {})" if other else "load({}, {})"
         return self.expression(template, *parts, shape=ref.shape, dtype=ref.dtype, reads=storage)
 
+    def _narrow_row(self, ref: Ref) -> Ref | None:
+        """One row of a ref whose rows are split is a view: a part of each of the wider elements."""
+        if (
+            [step.kind for step in ref.pending] != ["split", "index"]
+            or ref.is_gather
+            or elements.bits(ref.dtype) < 8
+        ):
+            return None
+        wide, items = ref.view(), ref.pending[-1].argument
+        if (
+            subscripts.gathers(items)
+            or None in items
+            or (isinstance(items[-2], Window) and items[-2].size > 1)
+        ):
+            return None
+        row = self.index_value(items[-2].start if isinstance(items[-2], Window) else items[-2])
+        count = elements.bits(wide.dtype) // elements.bits(ref.dtype)
+        words = self.index(wide, [*items[:-2], self.binary("/", row, count), items[-1]])
+        parts = self.split_elements(words, ref.dtype)
+        return self.reshape_ref(
+            self.index(parts, [*subscripts.everything(words.shape), self.binary("%", row, count)]), ref.shape
+        )
+
     def _store_through_steps(self, ref: Ref, value: Value, mask: Value | None) -> None:
         kinds = {step.kind for step in ref.pending}
         if "broadcast" in kinds:
@@ -335,6 +388,9 @@ class MemoryBuilder(Builder):
             return
         step, before = ref.pending[-1], ref.before()
         value = value.broadcast(ref.shape)
+        if row := self._narrow_row(ref):
+            self.store(row, value, mask)
+            return
         if step.kind == "index":
             held = self.scratch_with("held", self.load(before))
             self.store(self.index(held, step.argument), value, mask)

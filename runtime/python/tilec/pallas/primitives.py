@@ -13,7 +13,7 @@ from . import jax_internals, tracing
 
 _HOMES = {
     "": """ad_checkpoint ad_util checkify core custom_batching custom_derivatives debugging dispatch pjit shard_map
-        lax.control_flow.conditionals lax.control_flow.loops lax.eval_jaxpr lax.lax lax.parallel lax.slicing
+        lax.ann lax.control_flow.conditionals lax.control_flow.loops lax.eval_jaxpr lax.lax lax.parallel lax.slicing
         lax.special lax.windowed_reductions random.core random.prng random.threefry2x32 state.discharge
         state.primitives pallas.core pallas.einshape pallas.mpmd pallas.pallas_call pallas.primitives
         pallas.mosaic.interpret.interpret_pallas_call pallas.mosaic.pipeline pallas.mosaic.primitives

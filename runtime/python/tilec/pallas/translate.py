@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 
-from . import elements, jax_internals, narrow, origin, primitives
+from . import elements, jax_internals, narrow, origin, primitives, speculation
 from .elements import DType, Shape
 from .memory import MemoryBuilder, Ref, Storage, Stored
 from .origin import Origin, Refusal
@@ -64,6 +64,7 @@ class Rule:
 
 
 RULES: dict[str, Rule] = {}
+ELEMENTWISE: set[str] = set()  # the names of the rules that are
 LAUNCHES = frozenset({"pallas_call", "core_map", "mpmd_map"})
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -212,7 +213,7 @@ class Translator(MemoryBuilder):
     def value(self, item: Item) -> Value:
         """An array as a value that the current block can use."""
         if isinstance(item, Value):
-            item = self.program.reach(item)
+            item = self.program.reach(speculation.settle(self, item))
         assert not isinstance(item, Ref)
         return self.load(item.ref) if isinstance(item, Stored) else item
 
@@ -304,6 +305,14 @@ class Translator(MemoryBuilder):
         """Applies the rule in the current block."""
         found = RULES[operation.name]
         given: list[Any] = list(operands)
+        is_scalar = operation.name in ELEMENTWISE and not operation.shape
+        if is_scalar and any(isinstance(item, Value) and item.doubts for item in operands):
+            values = [item if isinstance(item, Value) else self.value(item) for item in operands]
+            return [
+                speculation.through(
+                    self, operation.name, values, lambda *x: self.value(self.operate(operation, x)[0])
+                )
+            ]
         if not found.takes_items:
             given = [item if isinstance(item, Ref) else self.value(item) for item in operands]
         if not found.moves:

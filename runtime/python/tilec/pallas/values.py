@@ -35,6 +35,7 @@ class Value:
     made: tuple[Any, ...] = ()
     # If it holds one run of consecutive integers, the first of them.
     ramp: "Value | None" = None
+    doubts: "tuple[tuple[Any, Value], ...]" = ()  # see speculation.py
 
     @property
     def rank(self) -> int:

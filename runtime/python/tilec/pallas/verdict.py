@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 
-from .. import toolchain
+from .. import library, toolchain
 from ..errors import CompileError, TileWarning
 from . import jax_internals, known_refusals, origin
 from .importer import import_function, tracing_for
@@ -113,3 +113,29 @@ def check(function: Callable[..., Any], /, *examples: Any, chip: str | None = No
     if message := refusal(function, examples, {}, chip):
         raise CompileError(message)
     _check_memory(function, examples, chip)
+
+
+def _buffers_fit(message: str) -> bool:
+    """Whether, by a [vmem-limit] error, the limit would be kept but for temporaries."""
+    found = re.search(r"needs (\d+) bytes.* the limit on a \w+ is (\d+) bytes", message)
+    spare = re.findall(r"note: (?:a temporary of line \d+ takes )?(\d+) bytes", message)
+    return found is not None and int(found[1]) - sum(map(int, spare)) <= int(found[2])
+
+
+def compile_for_running(source: str, options: dict[str, Any]) -> library.Library:
+    """Kernels that set their own VMEM limit often leave no room for temporaries, which a TPU may keep in registers.
+    Their size is only the simulator's estimate, so it does not stop a run."""
+    try:
+        return library.compile_source(source, **options)
+    except CompileError as error:
+        relaxed = re.search(r"--vmem-limit=\d+", str(error))
+        if (
+            error.code != "vmem-limit"
+            or "@tpu(vmem_limit" not in source
+            or not relaxed
+            or not _buffers_fit(str(error))
+        ):
+            raise
+        warnings.warn(str(error).replace("error:", "warning:", 1), TileWarning, stacklevel=2)
+        options = options | {"flags": [*options["flags"], relaxed[0]]}
+    return library.compile_source(source, **options)

@@ -4,7 +4,7 @@ import math
 import string
 from typing import Any
 
-from .. import elements, jax_internals, origin
+from .. import elements, jax_internals, origin, speculation
 from ..memory import Ref
 from ..origin import Refusal
 from ..syntax import Symbol, quoted
@@ -39,9 +39,9 @@ def call(t: Translator, op: Operation, *operands: Item) -> list[Item]:
     # NumPy's // and % by a positive integer are the language's own, which JAX spells in a dozen equations.
     operator = _FLOORING.get(origin.function_of(opened)[0])
     if operator and not t.is_in_program and not elements.is_narrow(op.result_types[0].dtype):
-        a, b = map(t.value, operands)
+        a, b = (item if isinstance(item, Value) else t.value(item) for item in operands)
         if elements.is_integer(op.dtype) and a.dtype == b.dtype == op.dtype and b.within(1, math.inf):
-            return [t.binary(operator, a, b)]
+            return [speculation.through(t, operator, [a, b], lambda *x: t.binary(operator, *map(t.value, x)))]
     return t.evaluate_in_place(jaxpr, operands, op.is_needed)
 
 

@@ -18,7 +18,7 @@ from .control import branch_on
 from .refs import current_grid, resolve
 from .semaphores import peer_of
 
-Act = Callable[[Ref, Ref], None]  # starts, or waits for, a copy from the first ref to the second
+Act = Callable[[Ref, Ref], None]  # starts a copy from the first ref to the second
 
 
 def _is_run_time_slice(index: Any) -> bool:
@@ -48,31 +48,30 @@ def _replaced(ref: Any, chosen: Any, start: Any, size: int) -> Any:
     return jax_internals.TransformedRef(ref.ref, tuple(transforms))
 
 
-def _at_either_size(t: Translator, ends: Sequence[tuple[Any, Any]], act: Act) -> None:
-    """For a size that is one of two constants, as a ragged last block's is. An end is a ref and its slice."""
-    _, condition, *sizes = ends[0][1].size.made
-    branches = []
-    for size, guard in zip(sizes, (condition, None), strict=True):
-        with t.under(guard) as branch:
-            source, destination = (_replaced(ref, part, part.start, int(size.literal)) for ref, part in ends)
-            _at_fixed_sizes(t, source, destination, act)
-        branches.append(branch)
-    t.statement("if {}", condition.node, body=branches[0], otherwise=branches[1])
-
-
-def _at_each_position(t: Translator, ends: Sequence[tuple[Any, Any]], act: Act) -> None:
-    """A semaphore counts bytes, so a copy for each position of a slice has the effect of one for all of it."""
+def _in_parts(t: Translator, size: Value, run: Callable[[Value, int], None]) -> None:
+    """Covers a run-time size with calls of `run(offset, fixed size)`. A semaphore counts bytes, so a copy for each
+    position of a slice has the effect of one for all of it."""
+    if size.made[:1] == ("where",) and all(choice.literal is not None for choice in size.made[2:]):
+        # It is one of two constants, as a ragged last block's is.
+        _, condition, *sizes = size.made
+        branches = []
+        for choice, guard in zip(sizes, (condition, None), strict=True):
+            with t.under(guard) as branch:
+                run(literal(0), int(choice.literal))
+            branches.append(branch)
+        t.statement("if {}", condition.node, body=branches[0], otherwise=branches[1])
+        return
     offset = Symbol("row")
-
-    def position(part: Any) -> Value:
-        start = t.index_value(part.start) if isinstance(part.start, Value) else literal(part.start)
-        return t.binary("+", start, t.binary("*", named_scalar(offset), part.stride))
-
     with t.under(None) as body:
-        source, destination = (_replaced(ref, part, position(part), 1) for ref, part in ends)
-        _at_fixed_sizes(t, source, destination, act)
-    count = t.index_value(ends[0][1].size)
-    t.statement("for {} in 0..{}", offset, count.node, body=body, repeats=True, declares=(offset,))
+        run(named_scalar(offset), 1)
+    t.statement(
+        "for {} in 0..{}", offset, t.index_value(size).node, body=body, repeats=True, declares=(offset,)
+    )
+
+
+def _part(t: Translator, ref: Any, chosen: Any, offset: Value, size: int) -> Any:
+    start = t.index_value(chosen.start) if isinstance(chosen.start, Value) else literal(chosen.start)
+    return _replaced(ref, chosen, t.binary("+", start, t.binary("*", offset, chosen.stride)), size)
 
 
 def _at_fixed_sizes(t: Translator, source: Any, destination: Any, act: Act) -> None:
@@ -81,11 +80,19 @@ def _at_fixed_sizes(t: Translator, source: Any, destination: Any, act: Act) -> N
         raise Refusal("a slice of a run-time size must have one like it on the other side")
     if sized[0]:
         destination.ref.storage.is_ragged = True
-        ends, made = [(source, sized[0][0]), (destination, sized[1][0])], sized[0][0].size.made
-        is_choice = made[:1] == ("where",) and all(size.literal is not None for size in made[2:])
-        (_at_either_size if is_choice else _at_each_position)(t, ends, act)
+
+        def run(offset: Value, size: int) -> None:
+            ends = (
+                _part(t, ref, own[0], offset, size)
+                for ref, own in zip((source, destination), sized, strict=True)
+            )
+            _at_fixed_sizes(t, next(ends), next(ends), act)
+
+        _in_parts(t, sized[0][0].size, run)
         return
     source, destination = resolve(t, source), resolve(t, destination)
+    sizes = math.prod(destination.storage.shape), math.prod(destination.storage.shape[1:])
+    destination.storage.is_ragged |= math.prod(destination.view().shape) not in sizes
     if math.prod(destination.shape):
         act(source, destination)
 
@@ -95,7 +102,8 @@ def _choices(ref: Any) -> tuple[Value, list[Any]] | None:
     if not isinstance(ref, jax_internals.TransformedRef):
         return None
     if isinstance(ref.ref, tuple | list):
-        return ref.transforms[0].idx, list(ref.ref)
+        selection: Any = ref.transforms[0]
+        return selection.idx, list(ref.ref)
     inner = _choices(ref.ref)
     return inner and (inner[0], [_transformed(choice, ref.transforms) for choice in inner[1]])
 
@@ -213,6 +221,21 @@ def _wait(t: Translator, semaphore: Ref, source: Ref, destination: Ref) -> None:
     counters.take(t, semaphore, counters.bytes_of(destination))
 
 
+def _wait_for_size(t: Translator, semaphore: Ref, source: Any, destination: Any) -> None:
+    """A slice of a run-time size is only a count here, and is often longer than its ref."""
+    if not (sized := _run_time_slices(destination)):
+        ends = resolve(t, destination if _run_time_slices(source) else source), resolve(t, destination)
+        if math.prod(ends[1].shape):
+            _wait(t, semaphore, *ends)
+        return
+
+    def run(offset: Value, size: int) -> None:
+        part = _replaced(destination, sized[0], 0, size)
+        _wait_for_size(t, semaphore, part, part)
+
+    _in_parts(t, sized[0].size, run)
+
+
 @rule("dma_start", knows="add device_id_type priority tree _unsafe_no_write_effect", moves=True)
 def start(t: Translator, op: Operation, *leaves: Value | Ref) -> None:
     *refs, device = op.params["tree"].unflatten(leaves)
@@ -251,8 +274,6 @@ def start(t: Translator, op: Operation, *leaves: Value | Ref) -> None:
 )
 def wait(t: Translator, op: Operation, *leaves: Value | Ref) -> None:
     def run(source: Any, destination: Any, semaphore: Any) -> None:
-        is_alike = len(_run_time_slices(source)) == len(_run_time_slices(destination)) == 0
-        act = functools.partial(_wait, t, resolve(t, semaphore))
-        _at_fixed_sizes(t, source if is_alike else destination, destination, act)
+        _wait_for_size(t, resolve(t, semaphore), source, destination)
 
     _for_each_choice(t, op.params["tree"].unflatten(leaves)[:3], run)

@@ -8,7 +8,7 @@ import ml_dtypes
 from .. import elements, jax_internals
 from ..elements import BOOL, F32, I32
 from ..origin import Refusal
-from ..translate import RULES, Item, Operation, Translator, rule
+from ..translate import ELEMENTWISE, RULES, Item, Operation, Translator, rule
 from ..values import Value, literal
 
 _OPERATORS = {"add": "+", "add_any": "+", "sub": "-", "mul": "*", "max": "maximum", "min": "minimum"}
@@ -263,7 +263,7 @@ def reduce_precision(t: Translator, op: Operation, x: Value) -> Value:
     return t.where(t.builtin("isnan", x, dtype=BOOL), x, result)
 
 
-ELEMENTWISE = frozenset(RULES) - _known_before
+ELEMENTWISE.update(set(RULES) - _known_before)
 
 
 @rule("bitcast_convert_type", "bitcast", "sparsecore.bitcast", knows="dim dtype new_dtype ty", moves=True)

@@ -23,7 +23,9 @@ def start_kernel(t: Translator, op: Operation, jaxpr: Any, axes: Sequence[Axis])
     name, place = origin.function_of(jaxpr)
     name = op.params.get("name") or name
     kernel = Kernel(t, name if name.strip("_") and "<" not in name else "body", place, axes)
-    kernel.vmem_limit = getattr(op.params["compiler_params"], "vmem_limit_bytes", None)
+    # A TPU takes a limit that is more than it has.
+    limit = getattr(op.params["compiler_params"], "vmem_limit_bytes", None)
+    kernel.vmem_limit = limit and min(limit, jax_internals.vmem_bytes())
     return kernel
 
 

@@ -29,7 +29,9 @@ def on_keys(t: Translator, op: Operation, *operands: Item) -> list[Item]:
     function = jax_internals.key_function(
         op.name, jax_internals.key_implementation(key_type.dtype), op.params
     )
-    return t.call(function, [jax_internals.physical(type_) for type_ in op.operand_types], operands)
+    (result,) = t.call(function, [jax_internals.physical(type_) for type_ in op.operand_types], operands)
+    # Pallas's own kinds of key give signed bits.
+    return [t.cast(result, op.dtype) if isinstance(result, Value) else result]
 
 
 @rule("iota_2x32_shape", knows="out_sharding shape")

@@ -138,6 +138,18 @@ def top_k(t: Translator, op: Operation, x: Value) -> list[Value]:
     return [take(t, x, indices, axis), t.cast(indices, op.result_types[1].dtype)]
 
 
+@rule(
+    "approx_top_k",
+    knows="aggregate_to_topk is_max_k k recall_target reduction_dimension reduction_input_size_override",
+)
+def approximate_top_k(t: Translator, op: Operation, x: Value) -> list[Value]:
+    """It is exact, which meets any recall."""
+    axis, key = op.params["reduction_dimension"] % x.rank, total_order_key(t, x)
+    ranked = order(t, t.unary("~", key) if op.params["is_max_k"] else key, axis)
+    indices = part(t, ranked, axis, 0, op.shape[axis])
+    return [take(t, x, indices, axis), indices]
+
+
 def _product_type(a: DType, b: DType, result: DType) -> DType:
     """The type to multiply in, which must lose nothing that the result would show."""
     if a == b != BOOL and elements.is_float(a) == elements.is_float(result):

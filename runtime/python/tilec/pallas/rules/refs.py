@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import elements, jax_internals, origin
+from .. import elements, jax_internals, origin, speculation
 from ..blocks import is_set_along
 from ..memory import Ref, Storage, Stored
 from ..origin import Refusal
@@ -109,7 +109,17 @@ def _exchange(t: Translator, op: Operation, ref: Ref, value: Value, mask: Value 
 
 @rule("get", knows="tree", moves=True)
 def get(t: Translator, op: Operation, ref: Ref, *indices: Value) -> Value:
-    return t.load(resolve(t, ref, op.params["tree"].unflatten(indices)))
+    transforms = op.params["tree"].unflatten(indices)
+    if (
+        ref.storage.space == "smem"
+        and not op.shape
+        and transforms
+        and isinstance(transforms[-1], jax_internals.Indexer)
+    ):
+        table = resolve(t, ref, transforms[:-1])
+        if table.is_view:
+            return speculation.read(t, table, [_position(t, index) for index in transforms[-1].indices])
+    return t.load(resolve(t, ref, transforms))
 
 
 @rule("swap", knows="tree", moves=True)
