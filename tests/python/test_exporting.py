@@ -13,7 +13,6 @@ import pytest
 import tilec.pallas
 from comparing import like, normal
 from jax.experimental import pallas as pl
-from jax.experimental.pallas import tpu as pltpu
 from tilec.pallas.__main__ import main
 
 MODULE = """\

@@ -108,6 +108,18 @@ def test_large_elementwise_operations_share_a_kernel():
     assert source.count("@grid") == 2 and source.count("f32[300, 300]") == 4
 
 
+def test_a_large_result_that_is_reshaped_is_still_computed():
+    x = normal(4, 256, 128)
+    check(lambda x: x.swapaxes(0, 1).reshape(256, 512), x, expected=x.swapaxes(0, 1).reshape(256, 512))
+
+
+def test_approximate_top_k_is_exact():
+    x = normal(3, 200)
+    order = np.argsort(x).astype(np.int32)
+    expected = order[:, :-5:-1], order[:, :4]
+    check(lambda x: (jax.lax.approx_max_k(x, 4)[1], jax.lax.approx_min_k(x, 4)[1]), x, expected=expected)
+
+
 def test_refs_and_traced_values_from_outside():
     total, other, table = jax.new_ref(jnp.ones(3)), jax.new_ref(jnp.zeros(3)), normal(3, 5000)
 

@@ -67,7 +67,7 @@ class _Survey:
         self._writes: dict[Symbol | None, list[int]] = collections.defaultdict(list)
         # Each use is a position, its block, and the loops around it.
         self._uses: dict[Node, list[tuple[int, Block, tuple[Statement, ...]]]] = collections.defaultdict(list)
-        self.symbols.update(root.declares)
+        self.symbols.update(root.declares, root.keeps)
         self._number(root)
         self._visit(root, Block(), ())
 

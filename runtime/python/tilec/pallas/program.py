@@ -36,6 +36,7 @@ class Program:
         self._homes: dict[Block, tuple[Block, Statement]] = {}  # where each inline kernel's body stands
         self._stored: dict[Value, Stored] = {}
         self._unawaited: dict[elements.Shape, tuple[Ref, Origin | None]] = {}
+        self._viewed_outputs: list[Storage] = []  # scratch that has become a view of an output
         self.blocked: large.BlockedKernel | None = None  # the last one
         self.captured: list[Any] = []  # the values of the operands that follow the function's own
         self.input_types: list[Any] = []
@@ -180,6 +181,7 @@ class Program:
                     output = Storage(name, shape=ref.shape, dtype=ref.dtype)
                     statement.template = f"ref {{}} = reshape({{}}, {elements.spell_shape(storage.shape)});"
                     statement.parts = storage, output
+                    self._viewed_outputs.append(storage)
                     return output
         output = Storage(name, shape=ref.shape, dtype=ref.dtype)
         if math.prod(ref.shape):
@@ -199,6 +201,14 @@ class Program:
         symbol, declared = Symbol(name), (*self._inputs, *outputs, *self._updated)
         self._t.module.declare(
             symbol,
-            Statement("program {}", (symbol,), place, self._body, declares=declared, operands=operands),
+            Statement(
+                "program {}",
+                (symbol,),
+                place,
+                self._body,
+                declares=declared,
+                operands=operands,
+                keeps=tuple(self._viewed_outputs),
+            ),
         )
         return self._t.module.lines(save)

@@ -56,6 +56,7 @@ class Statement:
     declares: tuple[Symbol, ...] = ()  # for the body if there is one, else for the rest of the block
     is_optional: bool = False  # it only declares, and can go if its names are never used
     serves: Symbol | None = None  # it can go unless something after it uses this
+    keeps: tuple[Symbol, ...] = ()  # what counts as used after its body
     is_wanted: Callable[[], bool] = lambda: True  # asked when all is built
     writes: tuple[Symbol, ...] = ()
     synchronizes: bool = False  # any ref may change here
