@@ -48,8 +48,10 @@ static LlvmValue core_field(Device *device, LlvmValue core, size_t offset) {
 #define READ_CORE(device, core, field)                                                                       \
     ptx_load_acquire(&(device)->emitter, core_field(device, core, offsetof(WaitingCore, field)))
 #define WRITE_CORE(device, field, value)                                                                     \
-    ptx_store_release(&(device)->emitter, core_field(device, (device)->step, offsetof(WaitingCore, field)),  \
-                      value)
+    ptx_store_release(                                                                                       \
+        &(device)->emitter,                                                                                  \
+        core_field(device, frame_read(&(device)->emitter, (device)->step), offsetof(WaitingCore, field)),    \
+        value)
 
 void mesh_begin(Device *device, int cores) {
     Emitter *e = &device->emitter;
