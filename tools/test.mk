@@ -57,7 +57,7 @@ help:
 	@echo 'make test-newest-jax run the Python tests on the newest JAX; NEWEST_PYTHON is Python 3.12 or later'
 	@echo 'make coverage        count the lines that the tests run'
 	@echo 'make fuzz            fuzz each reader for FUZZ_SECONDS, and compare FUZZ_KERNELS random kernels'
-	@echo 'make bench           compare speed with NumPy, PyTorch and JAX'
+	@echo 'make bench           compare speed with NumPy, PyTorch and JAX; bench-gpu does so on a GPU, with Triton too'
 	@echo 'make golden          refresh tests/golden'
 	@echo 'make lint, format    check the sources, or lay them out'
 	@echo 'make install         also uninstall; both take PREFIX and DESTDIR'

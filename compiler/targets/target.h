@@ -59,11 +59,19 @@ typedef struct Estimate {
     double seconds, operations, bytes;
 } Estimate;
 
+// An option that replaces a choice of the compiler's, and so one that `tilec tune` may set.
+typedef struct TunableOption {
+    const char *flag;
+    size_t offset;      // of its int in BackendOptions, which is 0 if it is not given
+    const char *values; // worth trying, with commas between
+} TunableOption;
+
 typedef struct Target {
     const char *name;
     // NULL if the options suit this target, else what is wrong with them.
     const char *(*check_options)(Arena *arena, const BackendOptions *options);
     PassList passes, lowering;
+    const TunableOption *tunables; // up to one with no flag; may be NULL
     // Of a simulator: the target that gives code for the real machine. It has only a lowering, `compile` and
     // `check`, and carries on from this one's. `check` warns of what it would refuse, and estimates are of
     // its IR.

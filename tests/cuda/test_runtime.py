@@ -105,4 +105,6 @@ def test_bench_and_tune_time_on_the_device():
     small = [*ADD, "-DBM=8", "-DBN=128"]
     timing = json.loads(tilec("bench", *small, "--json").stdout)
     assert timing["seconds"] > 0 and timing["bytes"] == 3 * 8 * 100 * 4
-    assert tilec("tune", *ADD, "-DBM=8", "BN=128,256").stdout in ("-D BN=128\n", "-D BN=256\n")
+    tuned = tilec("tune", *ADD, "-DBM=8", "BN=128,256", "--stages=2", "--cluster=1")
+    assert re.fullmatch(r"-D BN=(128|256)( --warps=\d+)?\n", tuned.stdout)
+    assert set(re.findall(r"--\S+", tuned.stderr)) == {f"--warps={count}" for count in (2, 4, 8, 16)}

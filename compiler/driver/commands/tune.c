@@ -1,4 +1,5 @@
-// tilec tune: tries values of params, checks each candidate's results, and prints the fastest as -D flags.
+// tilec tune: tries values of params and of the target's own choices, checks each candidate's results, and
+// prints the fastest as flags.
 #include "driver/commands/commands.h"
 #include "driver/measure.h"
 #include "support/json.h"
@@ -7,14 +8,20 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-// With more combinations than this, one param is varied at a time until nothing improves.
+// With more combinations of params than this, one is varied at a time until nothing improves. Options always
+// are.
 enum { MOST_COMBINATIONS = 256 };
 
 // A larger call would take the simulator long, so its results are checked on the CPU.
 #define MOST_SIMULATED_OPERATIONS 1e10
 
+// An option often changes nothing in a kernel, so it must gain more than noise would give it.
+#define LEAST_GAIN_OF_OPTION 0.02
+
+// A param, or an option whose first value, 0, leaves the choice to the compiler.
 typedef struct Axis {
     const char *name;
+    const TunableOption *option;
     Strings values;
     int tried, best;
 } Axis;
@@ -28,8 +35,9 @@ typedef struct Trial {
 typedef struct Tuner {
     Options *options;
     IoInputs *inputs;
-    VEC(Axis) axes;
-    double combinations;
+    VEC(Axis) axes; // the params first
+    int param_count;
+    double combinations; // of the params
     VEC(Trial) candidates;
     double best_seconds;
     VEC(HostArray) expected; // the arrays after the first call that worked
@@ -43,6 +51,21 @@ static bool takes(const IoSignature *signature, const char *name) {
                                                   : signature->operands[i - signature->dim_count].name) == 0)
             return true;
     return false;
+}
+
+static int *setting_of(Options *options, const TunableOption *option) {
+    return (int *)((char *)&options->backend + option->offset);
+}
+
+static void add_options(Tuner *tuner) {
+    Arena *arena = tuner->options->arena;
+    tuner->param_count = tuner->axes.count;
+    for (const TunableOption *option = tuner->options->target->tunables; option && option->flag; option++)
+        if (!*setting_of(tuner->options, option))
+            VEC_PUSH(arena, &tuner->axes,
+                     (Axis){.name = option->flag,
+                            .option = option,
+                            .values = split_list(arena, arena_format(arena, "0,%s", option->values), ',')});
 }
 
 // A word that names no operand or dim lists the values of a param.
@@ -68,6 +91,7 @@ static Status find_axes(Tuner *tuner) {
         VEC_PUSH(options->arena, &tuner->axes, axis);
         tuner->combinations *= axis.values.count;
     }
+    add_options(tuner);
     if (!status && tuner->axes.count == 0)
         return usage_error(options, "nothing to tune; list the values of a param, as in BM=64,128");
     return status;
@@ -129,7 +153,10 @@ static Trial attempt(Tuner *tuner, const char *flags) {
     Options options = *tuner->options;
     options.front.defines.capacity = options.front.defines.count;
     for (const Axis *axis = tuner->axes.items; flags && axis < tuner->axes.items + tuner->axes.count; axis++)
-        VEC_PUSH(arena, &options.front.defines, (Define){axis->name, axis->values.items[axis->tried]});
+        if (axis->option)
+            *setting_of(&options, axis->option) = (int)strtol(axis->values.items[axis->tried], NULL, 10);
+        else
+            VEC_PUSH(arena, &options.front.defines, (Define){axis->name, axis->values.items[axis->tried]});
     char *messages = NULL;
     size_t length = 0;
     FILE *captured = open_memstream(&messages, &length);
@@ -150,35 +177,46 @@ static Trial attempt(Tuner *tuner, const char *flags) {
     return candidate;
 }
 
-static void try_candidate(Tuner *tuner) {
-    Arena *arena = tuner->options->arena;
-    Text flags = {.arena = arena};
+static const char *flags_tried(const Tuner *tuner) {
+    Text flags = {.arena = tuner->options->arena};
     for (const Axis *axis = tuner->axes.items; axis < tuner->axes.items + tuner->axes.count; axis++)
-        text_format(&flags, "%s-D %s=%s", flags.length ? " " : "", axis->name,
-                    axis->values.items[axis->tried]);
+        if (!axis->option || axis->tried)
+            text_format(&flags, "%s%s%s=%s", flags.length ? " " : "", axis->option ? "" : "-D ", axis->name,
+                        axis->values.items[axis->tried]);
+    return text_string(&flags);
+}
+
+static void return_to_best(Tuner *tuner) {
+    for (int i = 0; i < tuner->axes.count; i++)
+        tuner->axes.items[i].tried = tuner->axes.items[i].best;
+}
+
+// It becomes the best if it takes `least_gain` of that one's time less.
+static void try_candidate(Tuner *tuner, double least_gain) {
+    Arena *arena = tuner->options->arena;
+    const char *flags = flags_tried(tuner);
     for (int i = 0; i < tuner->candidates.count; i++)
-        if (strcmp(tuner->candidates.items[i].flags, text_string(&flags)) == 0)
+        if (strcmp(tuner->candidates.items[i].flags, flags) == 0)
             return;
-    if (isatty(STDERR_FILENO))
+    if (isatty(STDERR_FILENO) && tuner->candidates.count < tuner->combinations)
         fprintf(stderr, "[%d of %s%.0f] %s", tuner->candidates.count + 1,
-                tuner->combinations > MOST_COMBINATIONS ? "at most " : "", tuner->combinations,
-                text_string(&flags));
-    Trial candidate = attempt(tuner, text_string(&flags));
+                tuner->combinations > MOST_COMBINATIONS ? "at most " : "", tuner->combinations, flags);
+    Trial candidate = attempt(tuner, flags);
     VEC_PUSH(arena, &tuner->candidates, candidate);
     fprintf(stderr, "%s%10s  %s%s%s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "",
             candidate.problem ? "skipped" : describe_seconds(arena, candidate.seconds), candidate.flags,
             candidate.problem ? ": " : "", candidate.problem ? candidate.problem : "");
-    if (candidate.problem || candidate.seconds >= tuner->best_seconds)
+    if (candidate.problem || candidate.seconds >= tuner->best_seconds * (1 - least_gain))
         return;
     tuner->best_seconds = candidate.seconds;
     for (int i = 0; i < tuner->axes.count; i++)
         tuner->axes.items[i].best = tuner->axes.items[i].tried;
 }
 
-// Every combination, or if `until_one_works` those up to the first that does.
+// Every combination of the params, or if `until_one_works` those up to the first that does.
 static void try_combinations(Tuner *tuner, int first, bool until_one_works) {
-    if (first == tuner->axes.count) {
-        try_candidate(tuner);
+    if (first == tuner->param_count) {
+        try_candidate(tuner, 0);
         return;
     }
     Axis *axis = &tuner->axes.items[first];
@@ -188,17 +226,16 @@ static void try_combinations(Tuner *tuner, int first, bool until_one_works) {
 }
 
 static void search(Tuner *tuner) {
-    bool descends = tuner->combinations > MOST_COMBINATIONS;
-    try_combinations(tuner, 0, descends);
-    for (double before = INFINITY; descends && tuner->best_seconds < before;) {
+    try_combinations(tuner, 0, tuner->combinations > MOST_COMBINATIONS);
+    for (double before = INFINITY; tuner->best_seconds < before;) {
         before = tuner->best_seconds;
         for (Axis *axis = tuner->axes.items; axis < tuner->axes.items + tuner->axes.count; axis++) {
-            for (int i = 0; i < tuner->axes.count; i++)
-                tuner->axes.items[i].tried = tuner->axes.items[i].best;
+            return_to_best(tuner);
             for (axis->tried = 0; axis->tried < axis->values.count; axis->tried++)
-                try_candidate(tuner);
+                try_candidate(tuner, axis->option && axis->tried ? LEAST_GAIN_OF_OPTION : 0);
         }
     }
+    return_to_best(tuner);
 }
 
 static void print_best_as_json(const Tuner *tuner, Text *out) {
@@ -207,6 +244,8 @@ static void print_best_as_json(const Tuner *tuner, Text *out) {
     for (const Axis *axis = tuner->axes.items; axis < tuner->axes.items + tuner->axes.count; axis++) {
         const char *value = axis->values.items[axis->best];
         int64_t number = strtoll(value, NULL, 10);
+        if (axis->option && !axis->best)
+            continue;
         if (number >= 0 && strcmp(value, arena_format(out->arena, "%lld", (long long)number)) == 0)
             json_integer(&json, axis->name, number);
         else
@@ -219,11 +258,8 @@ static void print_best(const Tuner *tuner) {
     Text out = {.arena = tuner->options->arena};
     if (tuner->options->json)
         print_best_as_json(tuner, &out);
-    for (int i = 0; !tuner->options->json && i < tuner->axes.count; i++) {
-        const Axis *axis = &tuner->axes.items[i];
-        text_format(&out, "-D %s=%s%s", axis->name, axis->values.items[axis->best],
-                    i + 1 < tuner->axes.count ? " " : "\n");
-    }
+    else
+        text_format(&out, "%s\n", flags_tried(tuner));
     fputs(text_string(&out), stdout);
 }
 

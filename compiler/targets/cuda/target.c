@@ -4,6 +4,11 @@
 
 static const Pass *const PASSES[] = {&PASS_REFUSE_DEVICES, &PASS_DROP_TILINGS, NULL};
 
+static const TunableOption TUNABLES[] = {{"--warps", offsetof(BackendOptions, cuda.warps), "2,4,8,16"},
+                                         {"--stages", offsetof(BackendOptions, cuda.stages), "2,3,4,6"},
+                                         {"--cluster", offsetof(BackendOptions, cuda.cluster), "1"},
+                                         {0}};
+
 // The host's code is the CPU's.
 static const char *check_options(Arena *arena, const BackendOptions *options) {
     const char *problem = cuda_check_options(arena, &options->cuda);
@@ -19,6 +24,7 @@ const Target TARGET_CUDA = {
     .check_options = check_options,
     .passes = PASSES,
     .lowering = CUDA_LOWERING,
+    .tunables = TUNABLES,
     .emits = {[EMIT_LLVM] = true,
               [EMIT_BITCODE] = true,
               [EMIT_ASSEMBLY] = true,
