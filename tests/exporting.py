@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import subprocess
+import sys
 from unittest import mock
 
 import numpy as np
@@ -36,7 +37,8 @@ def on_chip(chip="v5p"):
     kind, cores = DEVICES[chip]
     mesh = jax.sharding.AbstractMesh((), (), abstract_device=jax.sharding.AbstractDevice(kind, cores, "tpu"))
     answers = {"get_device_kind": lambda: kind, "get_num_device_cores": lambda: cores}
-    with jax.sharding.use_abstract_mesh(mesh), mock.patch.multiple(pltpu.get_tpu_info.__module__, **answers):
+    home = sys.modules.get("jax._src.tpu_info") or sys.modules["jax._src.pallas.mosaic.tpu_info"]
+    with jax.sharding.use_abstract_mesh(mesh), mock.patch.multiple(home, **answers):
         yield
 
 

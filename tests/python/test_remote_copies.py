@@ -157,7 +157,8 @@ def test_a_missing_wait_is_found(collective, label, code, blamed, monkeypatch):
 def test_ways_to_name_a_device(device, kind, order):
     def kernel(x, o, sent, received):
         peer = device(lax.axis_index("a"), lax.axis_index("b"))
-        pltpu.async_remote_copy(x, o, sent, received, peer, pl.DeviceIdType[kind]).wait()
+        how = {"device_id_type": pl.DeviceIdType.LOGICAL} if kind == "LOGICAL" else {}
+        pltpu.async_remote_copy(x, o, sent, received, peer, **how).wait()
 
     call = pl.pallas_call(kernel, like(X[0]), scratch_shapes=[DMA, DMA])
     check(on_devices(call, a=2, one=1, b=2), X, expected=X[order], targets=["tpu-sim"])
@@ -165,7 +166,9 @@ def test_ways_to_name_a_device(device, kind, order):
 
 def test_a_copy_to_the_other_core_of_another_device():
     def local(x):
-        @pl.kernel(out_type=like(x), mesh=pltpu.create_tensorcore_mesh("core"), scratch_types=[TILE, DMA, DMA])
+        make_mesh = getattr(pltpu, "create_tensorcore_mesh", None) or pltpu.TensorCoreMesh
+
+        @pl.kernel(out_type=like(x), mesh=make_mesh(axis_name="core"), scratch_types=[TILE, DMA, DMA])
         def kernel(x, o, inbox, sent, received):
             core = lax.axis_index("core")
             pltpu.async_remote_copy(x.at[core], inbox, sent, received, {"x": neighbour(1), "core": 1 - core}).wait()
@@ -174,6 +177,17 @@ def test_a_copy_to_the_other_core_of_another_device():
         return kernel(x)
 
     check(on_devices(local), PARTS[:, :2], expected=np.roll(PARTS[:, 1::-1], 1, 0))
+
+
+def test_the_plain_interpreter_hides_a_race_that_a_tpu_has():
+    def kernel(x, o, sent, received):
+        o[...] = jnp.zeros_like(o)
+        pltpu.async_remote_copy(x, o, sent, received, (neighbour(1),)).wait()
+
+    function = on_devices(pl.pallas_call(kernel, like(X[0]), scratch_shapes=[DMA, DMA], interpret=True))
+    check(function, X, expected=np.roll(X, 1, 0), targets=["cpu"])
+    with pytest.raises(tilec.Fault, match=r"\[race\]"):
+        tilec.pallas.jit(function, "tpu-sim")(X)
 
 
 def test_one_device_copies_to_itself():

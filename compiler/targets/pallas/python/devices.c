@@ -4,8 +4,6 @@
 // else the function uses it closes over, so that every device has all of it.
 #include "targets/pallas/python/printer.h"
 
-static const char *const LOGICAL = "device_id_type=pl.DeviceIdType.LOGICAL";
-
 // If `op` takes the device's own part of an operand, where the mesh's axes are in that; else -1.
 static int shard_axis(Arena *arena, const Devices *mesh, const Op *op) {
     const Value *operand = op->opcode == OP_VIEW ? ir_operand(op, 0) : NULL;
@@ -103,6 +101,20 @@ void py_device_loop(PyPrinter *p, const Op *loop) {
         host_write(p, ir_view_root(outs.views.items[i]), py_format(p, "%s[%d]", results, i));
 }
 
+// The coordinates of the device whose number is this operand.
+static const char *device_id(PyPrinter *p, const Op *op, int operand) {
+    Devices mesh = ir_devices_of(op);
+    PyExpression number = py_value(p, ir_operand(op, operand));
+    Texts coordinates = {0};
+    for (int axis = 0, stride = mesh.count; axis < mesh.rank; axis++) {
+        const char *at = mesh.rank == 1 ? number.text : py_within(p, number, PRECEDENCE_PRODUCT);
+        stride /= mesh.sizes[axis];
+        at = stride > 1 ? py_format(p, "%s // %d", at, stride) : at;
+        py_add(p, &coordinates, axis ? py_format(p, "%s %% %d", at, mesh.sizes[axis]) : at);
+    }
+    return py_tuple(p, coordinates);
+}
+
 static bool check_remote_copy(PyPrinter *p, const Op *op) {
     const Value *root = ir_view_root(ir_operand(op, 1));
     const Binding *binding = ir_binding_of(root);
@@ -127,16 +139,15 @@ void py_remote_copy(PyPrinter *p, const Op *op) {
     if (!check_remote_copy(p, op))
         return;
     const char *from = py_ref(p, ir_operand(op, 0)), *to = py_ref(p, ir_operand(op, 1));
-    py_line(p, "pltpu.make_async_remote_copy(\n    %s, %s, %s, %s, device_id=%s, %s\n).start()", from, to,
+    py_line(p, "pltpu.make_async_remote_copy(\n    %s, %s, %s, %s, device_id=%s\n).start()", from, to,
             py_ref(p, ir_operand(op, REMOTE_SENT)), py_ref(p, ir_operand(op, REMOTE_RECEIVED)),
-            py_value(p, ir_operand(op, REMOTE_DEVICE)).text, LOGICAL);
+            device_id(p, op, REMOTE_DEVICE));
 }
 
 const char *py_signal_target(PyPrinter *p, const Op *signal) {
     Text text = {.arena = p->arena};
     if (signal->operands.count > SIGNAL_DEVICE)
-        text_format(&text, ", device_id=%s, %s", py_value(p, ir_operand(signal, SIGNAL_DEVICE)).text,
-                    LOGICAL);
+        text_format(&text, ", device_id=%s", device_id(p, signal, SIGNAL_DEVICE));
     if (signal->operands.count > SIGNAL_CORE && p->launch->as.grid->kind != GRID_STEPS)
         text_format(&text, ", core_index=%s", py_value(p, ir_operand(signal, SIGNAL_CORE)).text);
     return text_string(&text);

@@ -48,6 +48,7 @@ class Mesh:
         self.position: Position = {}  # of the device whose code is being translated
         # While a kernel is launched on every device: what each stand-in for an operand or a result is.
         self.stand_ins: dict[Storage, Spread] | None = None
+        self.is_in_lockstep = False  # that kernel asks for Pallas's plain interpreter; see peers.meet
         self.is_crossed = False  # the current kernel reaches another device
 
     def count(self, axes: Sequence[Any]) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 
+from .memory import Storage
 from .mesh import axis_names
 from .origin import Refusal
 from .syntax import Part, listed, phrase
@@ -39,7 +40,7 @@ def _by_axis(t: Translator, device: Any, kind: Any) -> dict[Any, Any]:
     if device is None or isinstance(device, dict):
         return device or {}
     names, numbers = tuple(t.mesh.extents) if t.mesh else (), jax.tree.leaves(device)
-    if kind.name == "LOGICAL" and len(numbers) == 1 and names:
+    if getattr(kind, "name", None) == "LOGICAL" and len(numbers) == 1 and names:
         return {names: numbers[0]}
     if not names:
         if any(_index(t, number).literal != 0 for number in numbers):
@@ -62,3 +63,17 @@ def split_device_id(t: Translator, device: Any, kind: Any) -> tuple[list[Value] 
         return None, rest
     mesh.is_crossed = True
     return [position[name] for name in mesh.sizes], rest
+
+
+def meet(t: Translator) -> None:
+    """Goes before a copy to another device. Pallas's plain interpreter makes that a collective, which no device begins
+    before all have got to it, and kernels that are written for it rely on that. Only a copy outside any branch or loop
+    is one that every device is sure to get to."""
+    mesh, grid = t.mesh, t.grid
+    if mesh is None or grid is None or not mesh.is_in_lockstep or t.conditions:
+        return
+    met = grid.own(Storage("devices_met", semaphore="sem"))
+    t.note(met, writes=True)
+    with mesh.each() as position:
+        t.statement("signal({}{});", met.node, Peer(None, list(position.values())).spell(), synchronizes=True)
+    t.statement(f"wait({{}}, {mesh.count(list(mesh.sizes))});", met.node, synchronizes=True)

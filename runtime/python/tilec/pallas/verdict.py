@@ -23,13 +23,13 @@ def _message(place: Origin | None, chip: str, reason: str) -> str:
     return f"{where}error: a {chip} would refuse this: {reason} [mosaic]{excerpt}\n{_HELP}"
 
 
-def _interpreted_calls(jaxpr: Any, mesh: Any = None) -> Iterator[tuple[Any, Any]]:
+def _pallas_calls(jaxpr: Any, mesh: Any = None) -> Iterator[tuple[Any, Any]]:
     """Each with the mesh of the shard_map around it."""
     for equation in jaxpr.eqns:
-        if equation.primitive.name == "pallas_call" and equation.params["interpret"]:
+        if equation.primitive.name == "pallas_call":
             yield equation, mesh
         for inner in jax_internals.sub_jaxprs(equation):
-            yield from _interpreted_calls(
+            yield from _pallas_calls(
                 inner, equation.params["mesh"] if equation.primitive.name == "shard_map" else mesh
             )
 
@@ -54,13 +54,19 @@ def _place_of(error: BaseException) -> Origin | None:
 def _lower(function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
     """Runs JAX's half of a TPU's compiler, and returns the jaxpr."""
     traced = jax.jit(function).trace(*arguments, **keywords)
-    for equation, mesh in _interpreted_calls(traced.jaxpr.jaxpr):
+    calls = list(_pallas_calls(traced.jaxpr.jaxpr))
+    # The interpreter refuses much between devices that a TPU takes, so such a function is judged a call at a time.
+    is_whole = not any(equation.params["interpret"] and mesh is not None for equation, mesh in calls)
+    for equation, mesh in calls:
+        if is_whole and not equation.params["interpret"]:
+            continue
         call = functools.partial(equation.primitive.bind, **{**equation.params, "interpret": False})
         if mesh is not None:
             call = jax.shard_map(call, mesh=mesh, in_specs=jax.P(), out_specs=jax.P(), check_vma=False)
         types = [jax.ShapeDtypeStruct(x.aval.shape, x.aval.dtype) for x in equation.invars]
         jax.jit(call).trace(*types).lower(lowering_platforms=("tpu",))
-    traced.lower(lowering_platforms=("tpu",))
+    if is_whole:
+        traced.lower(lowering_platforms=("tpu",))
     return traced.jaxpr.jaxpr
 
 

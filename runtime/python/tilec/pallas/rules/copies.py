@@ -10,7 +10,7 @@ from typing import Any
 from .. import cores, counters, deliveries, jax_internals, transfers
 from ..memory import Ref, Storage
 from ..origin import Refusal
-from ..peers import Peer
+from ..peers import Peer, meet
 from ..syntax import Symbol
 from ..translate import Operation, Translator, rule
 from ..values import Value, literal, named_scalar
@@ -192,6 +192,8 @@ def _send(t: Translator, peer: Peer, received: Ref, sent: Ref, source: Ref, dest
     def amount(semaphore: Ref) -> Value:
         return counters.bytes_of(source) if semaphore.storage.counts_bytes else literal(1)
 
+    if peer.device is not None:
+        meet(t)
     if not transfers.in_pieces(t, source, destination, emit):
         raise Refusal("a copy cannot take halves of bytes; copy whole rows of the 4-bit array")
     counters.add(t, sent, amount(sent))

@@ -29,7 +29,7 @@ def _call(t: Translator, mesh: Mesh, op: Operation, *operands: Spread) -> list[S
 
 @together(*LAUNCHES)
 def _launch(t: Translator, mesh: Mesh, op: Operation, *operands: Spread) -> list[Spread]:
-    mesh.stand_ins = {}
+    mesh.stand_ins, mesh.is_in_lockstep = {}, op.params["interpret"] is True and not t.is_for_tpu
     results = [mesh.behind(item) for item in t.operate(op, [mesh.stand_in(x) for x in operands])]
     mesh.stand_ins = None
     return results

@@ -14,7 +14,7 @@ from .refs import current_grid, resolve
 
 def peer_of(t: Translator, op: Operation, semaphore: Ref, device: Any, core: Value | None = None) -> Peer:
     """Whose semaphore a copy or a signal is for."""
-    coordinates, indices = split_device_id(t, device, op.params["device_id_type"])
+    coordinates, indices = split_device_id(t, device, op.params.get("device_id_type"))
     for axis in indices.keys() - cores.axes(t):
         raise Refusal(f"its device_id names {axis!r}, which is no axis of the devices or of their cores")
     if indices or cores.is_foreign(t, semaphore.storage):
