@@ -66,7 +66,8 @@ static Texts print_device(PyPrinter *p, const Devices *mesh, const Shards *outs)
     for (int axis = 0; axis < mesh->rank; axis++) {
         const Value *index = ir_device_index(mesh, axis);
         const char *name = py_name(p, index->name ? index->name : "device");
-        py_add(p, &axes, py_format(p, "%s: %d", py_string(p, name), mesh->sizes[axis]));
+        p->device_axes[axis] = py_string(p, name);
+        py_add(p, &axes, py_format(p, "%s: %d", p->device_axes[axis], mesh->sizes[axis]));
         py_define(p, index, py_atom(name));
         py_line(p, "%s = lax.axis_index(%s)", name, py_string(p, name));
     }
@@ -101,7 +102,8 @@ void py_device_loop(PyPrinter *p, const Op *loop) {
         host_write(p, ir_view_root(outs.views.items[i]), py_format(p, "%s[%d]", results, i));
 }
 
-// The coordinates of the device whose number is this operand.
+// The coordinates of the device whose number is this operand. JAX gives a kernel the mesh only if it names an
+// axis.
 static const char *device_id(PyPrinter *p, const Op *op, int operand) {
     Devices mesh = ir_devices_of(op);
     PyExpression number = py_value(p, ir_operand(op, operand));
@@ -110,9 +112,10 @@ static const char *device_id(PyPrinter *p, const Op *op, int operand) {
         const char *at = mesh.rank == 1 ? number.text : py_within(p, number, PRECEDENCE_PRODUCT);
         stride /= mesh.sizes[axis];
         at = stride > 1 ? py_format(p, "%s // %d", at, stride) : at;
-        py_add(p, &coordinates, axis ? py_format(p, "%s %% %d", at, mesh.sizes[axis]) : at);
+        at = axis ? py_format(p, "%s %% %d", at, mesh.sizes[axis]) : at;
+        py_add(p, &coordinates, py_format(p, "%s: %s", p->device_axes[axis], at));
     }
-    return py_tuple(p, coordinates);
+    return py_format(p, "{%s}", py_join(p, coordinates));
 }
 
 static bool check_remote_copy(PyPrinter *p, const Op *op) {

@@ -61,7 +61,8 @@ typedef struct PyPrinter {
     Map module_names; // of functions and constant arrays
     Map kept;         // the `out` operands whose earlier contents a caller passes in
 
-    int barriers; // kernels so far that have a barrier semaphore
+    const char *device_axes[LIMIT_RANK]; // the names of the current mesh's, quoted
+    int barriers;                        // kernels so far that have a barrier semaphore
 
     Text *out;
     int depth;
