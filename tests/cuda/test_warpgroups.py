@@ -128,7 +128,15 @@ def test_a_fault_stops_the_producer_and_names_the_first_step(warps):
 @pytest.mark.skipif(INSTRUMENTED, reason="the plain build's PTX is the same")
 @pytest.mark.parametrize(
     "words",
-    ["matmul", "matmul -DBN=256", "matmul_i8 -DBK=128", "dense_gelu", "attention", "matmul --warps=16"],
+    [
+        "matmul",
+        "matmul -DBN=256",
+        "matmul_i8 -DBK=128",
+        "dense_gelu",
+        "attention",
+        "matmul --warps=16",
+        "matmul -DBM=64 -DBN=256 -DBK=32",
+    ],
 )
 def test_ptxas_keeps_the_products_asynchronous_and_in_registers(words, tmp_path):
     entry, *flags = words.split()

@@ -22,6 +22,7 @@ typedef struct Ring {
 
 typedef struct Hopper {
     const GpuSettings *settings;
+    int registers; // that each thread starts with
     VEC(Ring) rings;
     LlvmValue warpgroup; // i32; ptxas knows that it is the same in a whole warp
     // If the kernel can fault: a word of shared memory that the consumers set when they do, and where the

@@ -102,7 +102,7 @@ void hopper_emit_op(Device *device, const Op *op) {
 // own.
 static void share_out_registers(Device *device, bool is_producer) {
     int threads = device->kernel->threads, consumers = threads - WARPGROUP_THREADS;
-    int equal = BLOCK_REGISTERS / device->hopper->settings->resident / threads & -REGISTER_GRAIN;
+    int equal = device->hopper->registers;
     int most = (equal * threads - PRODUCER_REGISTERS * WARPGROUP_THREADS) / consumers & -REGISTER_GRAIN;
     if (equal < MOST_CONSUMER_REGISTERS)
         collective(device,
@@ -159,6 +159,8 @@ void hopper_emit_grid(Device *device, const Op *grid) {
     Emitter *e = &device->emitter;
     Hopper *hopper = device->hopper = ARENA_NEW(e->arena, Hopper);
     *hopper = (Hopper){.settings = &grid->as.grid->gpu,
+                       .registers = BLOCK_REGISTERS / grid->as.grid->gpu.resident / device->kernel->threads &
+                                    -REGISTER_GRAIN,
                        .warpgroup = ptx_uniform(e, llvm_shift_right(e, device->thread, WARPGROUP_BITS)),
                        .takes_turns = holds_op(grid, OP_TURN_BEGIN)};
     rings_place(device, grid);

@@ -102,14 +102,24 @@ static const char *settings_of(Arena *arena, const Op *dot) {
     return arena_format(arena, ", 1, 1%s, %d", left, !depth_is_along_rows(dot, 1));
 }
 
+// ptxas refuses an instruction that would not fit in the registers that its thread started with, even if it
+// has been given more since.
+static int most_column_vectors(const Device *device) {
+    enum { OTHER_REGISTERS = 40 };
+    int columns = WGMMA_MOST_COLUMNS;
+    while (columns / 2 + OTHER_REGISTERS > device->hopper->registers)
+        columns /= 2;
+    return columns / MMA_COLUMNS;
+}
+
 static void add_step(Sequence *sequence, int64_t depth, bool adds) {
     const ProductTile *tile = sequence->tile;
     Emitter *e = sequence->emitter;
-    int columns = tile->columns.points.count;
+    int columns = tile->columns.points.count, most = most_column_vectors(tile->nest->device);
     for (int row = 0; row < tile->rows.points.count; row += 2) {
         const char *left = add_left_operand(sequence, &tile->rows.points.items[row], depth);
-        for (int column = 0; column < columns; column += WGMMA_MOST_COLUMNS / MMA_COLUMNS) {
-            int count = (int)least(columns - column, WGMMA_MOST_COLUMNS / MMA_COLUMNS);
+        for (int column = 0; column < columns; column += most) {
+            int count = (int)least(columns - column, most);
             text_format(&sequence->text, "\n\twgmma.mma_async.sync.aligned.m64n%d%s %s, %s, %s, %d%s;",
                         count * MMA_COLUMNS, mma_depth_and_types(tile, ""),
                         ptx_operand_list(e, 2 * row * columns + 4 * column, 4 * count), left,
