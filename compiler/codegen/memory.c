@@ -145,6 +145,20 @@ Memory memory_rearranged(Emitter *e, const Memory *memory, const Op *op) {
     return result;
 }
 
+void emit_regrouped_strides(Emitter *e, const Op *op, LlvmValue unit, LlvmValue strides[LIMIT_RANK]) {
+    const Type *to = ir_result(op)->type;
+    Regrouping regrouping = strides_regroup(e->arena, ir_operand(op, 0)->type, to);
+    LlvmValue running[LIMIT_RANK];
+    memcpy((void *)running, (const void *)strides, sizeof running);
+    for (int axis = to->rank - 1; axis >= 0; axis--) {
+        int base = regrouping.innermost[axis];
+        strides[axis] = base < 0 ? unit : running[base];
+        if (base >= 0)
+            running[base] =
+                llvm_mul(e, running[base], llvm_resize(e, emit_extent(e, to, axis), LLVMTypeOf(unit), true));
+    }
+}
+
 Memory memory_reinterpreted(Emitter *e, const Memory *memory, const Op *op) {
     const Type *from = ir_operand(op, 0)->type, *to = ir_result(op)->type;
     int from_size = dtype_size(from->dtype), to_size = dtype_size(to->dtype);
@@ -160,14 +174,7 @@ Memory memory_reinterpreted(Emitter *e, const Memory *memory, const Op *op) {
         result.strides[to->rank - 1] = llvm_i64(e, 1);
         return result;
     }
-    Regrouping regrouping = strides_regroup(e->arena, from, to);
-    Memory running = *memory;
-    for (int axis = to->rank - 1; axis >= 0; axis--) {
-        int base = regrouping.innermost[axis];
-        result.strides[axis] = base < 0 ? llvm_i64(e, 1) : running.strides[base];
-        if (base >= 0)
-            running.strides[base] = llvm_mul(e, running.strides[base], emit_extent(e, to, axis));
-    }
+    emit_regrouped_strides(e, op, llvm_i64(e, 1), result.strides);
     return result;
 }
 

@@ -28,6 +28,10 @@ static inline int memory_alignment(const Memory *memory) {
     return memory->alignment ? memory->alignment : dtype_size(memory->dtype);
 }
 
+// Turns the strides of a `reinterpret`'s operand into its result's, if their elements have one size. `unit`
+// is the stride from one element to the next.
+void emit_regrouped_strides(Emitter *e, const Op *op, LlvmValue unit, LlvmValue strides[LIMIT_RANK]);
+
 Memory memory_dense(Emitter *e, const Type *type, LlvmValue base);
 void memory_bind(Emitter *e, const Value *ref, Memory memory);
 // A constant array of the module.

@@ -1,6 +1,5 @@
 // Gives scratch its place, and follows views. A buffer goes to shared memory while there is room, and then to
 // the block's workspace in global memory, so no block is too large to run.
-#include "ir/strides.h"
 #include "targets/cuda/device/device.h"
 
 #include <limits.h>
@@ -137,23 +136,15 @@ LlvmValue device_extent(Device *device, const Value *ref, int axis) {
 static DeviceRef reinterpreted(Device *device, const DeviceRef *source, const Op *op) {
     Emitter *e = &device->emitter;
     const Type *from = ir_operand(op, 0)->type, *to = ir_result(op)->type;
-    DeviceRef view = *source, running = *source;
+    DeviceRef view = *source;
     view.dtype = to->dtype;
     view.rank = to->rank;
     view.alignment = (int)least(device_alignment(source), dtype_size(to->dtype));
     LlvmValue size = llvm_integer_like(view.address, dtype_size(to->dtype));
-    if (dtype_size(from->dtype) != dtype_size(to->dtype)) {
+    if (dtype_size(from->dtype) != dtype_size(to->dtype))
         view.strides[to->rank - 1] = size;
-        return view;
-    }
-    Regrouping regrouping = strides_regroup(e->arena, from, to);
-    for (int axis = to->rank - 1; axis >= 0; axis--) {
-        int base = regrouping.innermost[axis];
-        view.strides[axis] = base < 0 ? size : running.strides[base];
-        if (base >= 0)
-            running.strides[base] = llvm_mul(
-                e, running.strides[base], llvm_resize(e, emit_extent(e, to, axis), LLVMTypeOf(size), true));
-    }
+    else
+        emit_regrouped_strides(e, op, size, view.strides);
     return view;
 }
 
