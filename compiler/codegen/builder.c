@@ -287,6 +287,19 @@ LlvmValue llvm_opaque_any_width(Emitter *e, LlvmValue vector) {
     return llvm_slice(e, llvm_opaque(e, llvm_slice(e, vector, 0, 1, native)), 0, 1, lanes);
 }
 
+void llvm_pin(Emitter *e, int count, LlvmValue *vectors) {
+    LLVMTypeRef *types = ARENA_ARRAY(e->arena, LLVMTypeRef, count);
+    Text constraints = {.arena = e->arena};
+    for (int i = 0; i < count; i++) {
+        types[i] = LLVMTypeOf(vectors[i]);
+        text_format(&constraints, i ? ",%s" : "%s", e->processor->vector_constraint);
+    }
+    LLVMTypeRef signature = LLVMFunctionType(LLVMVoidTypeInContext(e->llvm), types, (unsigned)count, false);
+    LlvmValue nothing = LLVMGetInlineAsm(signature, "", 0, constraints.data, constraints.length, true, false,
+                                         LLVMInlineAsmDialectATT, false);
+    LLVMBuildCall2(e->builder, signature, nothing, vectors, (unsigned)count, "");
+}
+
 LlvmValue llvm_overloaded_intrinsic(Emitter *e, const char *name, int type_count, LLVMTypeRef *types,
                                     int count, LlvmValue *arguments) {
     unsigned id = LLVMLookupIntrinsicID(name, strlen(name));

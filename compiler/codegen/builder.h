@@ -113,6 +113,8 @@ LlvmValue llvm_overloaded_intrinsic(Emitter *e, const char *name, int type_count
 LlvmValue llvm_opaque(Emitter *e, LlvmValue vector);
 // That leaves a vector of under one register, or of many, as it is. This hides any.
 LlvmValue llvm_opaque_any_width(Emitter *e, LlvmValue vector);
+// The vectors, each of one register, are computed before any later access to memory.
+void llvm_pin(Emitter *e, int count, LlvmValue *vectors);
 void llvm_annotate(Emitter *e, LlvmValue instruction, const char *kind, int count, LLVMMetadataRef *items);
 LlvmValue llvm_call(Emitter *e, LlvmValue function, int count, LlvmValue *arguments);
 // Calls a function of the runtime or of libc; `result` may be NULL.

@@ -136,6 +136,7 @@ def llc_command(text, cpu, output):
     words = f"<{lanes} x i32>"
     text = re.sub(r'"(target-cpu|tune-cpu|target-features)"="[^"]*"|declare .*@llvm\.x86\.avx.*', "", text)
     text = re.sub(r'(%[\w.]+) = call (.*) asm "", "=v[^"]*"\((.*)\).*', without_registers, text)
+    text = re.sub(r'call void asm sideeffect "", "v.*', "", text)
     text = text.replace("@llvm.x86.avx512bf16.dpbf16ps.512(", "@dpbf16ps(")
     for name in [*HALVED, "permvar.si.512", "vpermi2var.ps.512", "mask.scalef.ps.512"]:
         text = text.replace(f"@llvm.x86.avx512.{name}(", f"@{name}(")

@@ -84,7 +84,7 @@ static void prefetch_panel(const MicroTile *tile, Coordinate word) {
 
 static void multiply_word(const MicroTile *tile, Coordinate word) {
     Emitter *e = tile->gemm->emitter;
-    LlvmValue right[MAX_VECTORS] = {0};
+    LlvmValue right[MAX_VECTORS] = {0}, next[MAX_VECTORS] = {0};
     for (int vector = 0; vector < vector_count(tile); vector++)
         right[vector] = right_word(tile, word, vector);
     if (tile->panel && tile->gemm->prefetches_panels)
@@ -93,12 +93,15 @@ static void multiply_word(const MicroTile *tile, Coordinate word) {
         LlvmValue left = left_word(tile, row, word);
         for (int vector = 0; vector < vector_count(tile); vector++) {
             LlvmValue sum = tile->sums[row][vector];
-            LlvmValue next = gemm_multiply_add(tile->gemm, frame_read(e, sum), left, right[vector]);
+            next[vector] = gemm_multiply_add(tile->gemm, frame_read(e, sum), left, right[vector]);
             // LLVM would regroup a chain of integer additions, and run out of registers.
             if (!dtype_is_float(tile->gemm->result_type))
-                next = llvm_opaque(e, next);
-            llvm_store(e, next, sum);
+                next[vector] = llvm_opaque(e, next[vector]);
+            llvm_store(e, next[vector], sum);
         }
+        // It would also move later loads up to here, and spill. An x86 core does that for itself.
+        if (e->processor->architecture == ARCHITECTURE_X86)
+            llvm_pin(e, vector_count(tile), next);
     }
 }
 
