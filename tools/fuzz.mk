@@ -4,9 +4,9 @@ FUZZ_SECONDS ?= 600
 FUZZ_KERNELS ?= 20000
 FUZZ_CC ?= $(call llvm,--bindir)/clang
 FUZZ := $(BUILD)/fuzz
-.PHONY: fuzz fuzzers fuzz-differential fuzz-patterns fuzz-additions fuzz-objects replayers
+.PHONY: fuzz fuzzers fuzz-differential fuzz-patterns fuzz-additions fuzz-cuda fuzz-objects replayers
 
-fuzz: $(addprefix fuzz-,$(FUZZ_TARGETS)) fuzz-differential fuzz-patterns fuzz-additions $(if $(filter x86_64,$(shell uname -m)),fuzz-objects)
+fuzz: $(addprefix fuzz-,$(FUZZ_TARGETS)) fuzz-differential fuzz-patterns fuzz-additions fuzz-cuda $(if $(filter x86_64,$(shell uname -m)),fuzz-objects)
 
 DIFFERENTIAL = OPENBLAS_NUM_THREADS=1 $(PYTHON) tests/differential/differential.py --tilec=$(TILEC) --keep=$(FUZZ)/kernels
 
@@ -18,6 +18,10 @@ fuzz-patterns: all
 
 fuzz-additions: all
 	$(DIFFERENTIAL) --additions --count=$$((($(FUZZ_KERNELS) + 19) / 20))
+
+fuzz-cuda: all emulator
+	$(DIFFERENTIAL) --cuda --count=$$((($(FUZZ_KERNELS) + 3) / 4))
+	$(DIFFERENTIAL) --products --count=$$((($(FUZZ_KERNELS) + 19) / 20))
 
 fuzz-objects: all
 	$(DIFFERENTIAL) --objects --first=$(FUZZ_KERNELS) --count=$$(($(FUZZ_KERNELS) / 10))
