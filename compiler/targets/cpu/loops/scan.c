@@ -6,10 +6,14 @@
 // Each lane becomes the sum of itself and those before it, in log2(lanes) steps.
 static LlvmValue scan_lanes(Emitter *e, Dtype dtype, LlvmValue vector) {
     int lanes = llvm_lanes(vector), picks[MAX_LANES];
+    // Of zeros that it can see, LLVM makes AVX-512's vexpand, which on AMD waits for the register that it
+    // replaces.
+    LlvmValue zeros = LLVMConstNull(LLVMTypeOf(vector));
+    zeros = e->processor->vector_bytes == 64 ? llvm_opaque(e, zeros) : zeros;
     for (int distance = 1; distance < lanes; distance *= 2) {
         for (int lane = 0; lane < lanes; lane++)
-            picks[lane] = lane < distance ? lanes : lane - distance;
-        vector = emit_binary(e, ELEMENTWISE_ADD, dtype, vector, llvm_shuffle(e, vector, NULL, picks, lanes));
+            picks[lane] = lanes + lane - distance;
+        vector = emit_binary(e, ELEMENTWISE_ADD, dtype, vector, llvm_shuffle(e, zeros, vector, picks, lanes));
     }
     return vector;
 }
