@@ -1,5 +1,5 @@
-// The plan of one `dot`, shared by its loop nest (dot.c), its packing (pack.c) and its panel cache
-// (panel_cache.c).
+// The plan of one `dot`, shared by its loop nest (dot.c), its micro-kernel (micro_tile.c), its packing
+// (pack.c) and its panel cache (panel_cache.c).
 //
 // The result is computed in micro-tiles of a few rows by a few vectors, which stay in registers for the whole
 // depth. A strip of the left operand stays in the L1 cache while it meets every panel of the right operand.

@@ -121,8 +121,8 @@ void prefetch_add(Emitter *e, Prefetch *prefetch, const Value *ref, const Memory
     if (axis >= 0)
         stream.pitch = llvm_mul(e, next->strides[axis], llvm_i64(e, size));
     // Most hardware keeps up with a single nest that goes along long rows, unless that spends so many
-    // instructions on a cache line that few of its loads are in flight at once.
-    // A block without gaps mostly runs on into the next, as one long row.
+    // instructions on a cache line that few of its loads are in flight at once. A block without gaps mostly
+    // runs on into the next, as one long row.
     if (!prefetch->has_phases && !prefetch->is_busy &&
         (stream.pitch ? stream.row_bytes : MOST_BYTES) >= e->processor->streamed_row_bytes)
         return;
@@ -187,8 +187,8 @@ void prefetch_between_tiles(Emitter *e) {
     const Prefetch *prefetch = e->frame->prefetch;
     if (!prefetch || !prefetch->grid || !prefetch->streams.count)
         return;
-    int64_t elements =
-        (int64_t)native_lanes(e, sizeof(float)) * e->processor->registers * 3 / 4; // of a usual tile
+    // All products count in the same unit: a micro-tile that fills three quarters of the registers.
+    int64_t elements = (int64_t)native_lanes(e, sizeof(float)) * e->processor->registers * 3 / 4;
     LLVMBasicBlockRef after = flow_if(e, llvm_compare_with(e, LLVMIntSLT, frame_read(e, prefetch->passes),
                                                            divide_up(prefetch->elements, elements)));
     fetch_streams(e, prefetch, elements);
