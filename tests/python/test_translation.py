@@ -76,10 +76,13 @@ def test_a_kernel_captures_arrays():
 
 def test_the_function_sees_the_chip():
     seen = []
-    tilec.pallas.export(
-        lambda: seen.extend([jax.devices()[0].device_kind, pltpu.get_tpu_info().generation]), chip="v6e"
-    )
-    assert seen == ["TPU v6 lite", 6]
+
+    def function():
+        seen.extend([jax.devices()[0].device_kind, pltpu.get_tpu_info().generation])
+        seen.extend([jax.devices("tpu")[0].num_cores, jax.default_backend()])
+
+    tilec.pallas.export(function, chip="v6e")
+    assert seen == ["TPU v6 lite", 6, 1, "tpu"] and jax.default_backend() == "cpu"
     assert (jax.devices()[0].device_kind, jax.devices()[0].platform) == ("cpu", "cpu")
 
 

@@ -242,11 +242,11 @@ static Record *add_read(Touch *touch, Record *record) {
     return next;
 }
 
-// Whether the touch only repeats what another core's copy writes, so that their order cannot matter.
+// Whether the touch only repeats what another copy writes, so that their order cannot matter.
 static bool repeats_write(const Touch *touch, const Record *record) {
     const Access *write = record->write;
-    return touch->changes_nothing && write && write->is_copy && write->core != touch->core->id &&
-           !is_ordered(touch, write) && record->initialized == (touch->kind == TOUCH_WRITE);
+    return touch->changes_nothing && write && write->is_copy && !is_ordered(touch, write) &&
+           record->initialized == (touch->kind == TOUCH_WRITE);
 }
 
 // Whether a read follows a repeat of the last write, which is as good as following that write.

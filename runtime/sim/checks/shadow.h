@@ -67,7 +67,7 @@ typedef struct CopyAccess {
 
 typedef struct CopyKind {
     bool is_remote;
-    bool may_repeat; // it has no race with another core's copy that has put the same bytes there
+    bool may_repeat; // it has no race with another copy that has put the same bytes there
 } CopyKind;
 
 CopyAccess shadow_start_copy(Machine *machine, Core *core, const WindowView *to, const WindowView *from,

@@ -116,8 +116,24 @@ def _with_the_chips_cores(create_mesh: Callable[..., Any]) -> Callable[..., Any]
     return create
 
 
+def _finding_tpus(ask: Callable[..., Any]) -> Callable[..., Any]:
+    """For JAX's functions that take the name of a backend: "tpu" gives the devices that pass for TPUs."""
+
+    @functools.wraps(ask)
+    def asking(*arguments: Any, **keywords: Any) -> Any:
+        if _chip.get() is not None:
+            arguments = tuple(None if given == "tpu" else given for given in arguments)
+            keywords = {name: None if given == "tpu" else given for name, given in keywords.items()}
+        return ask(*arguments, **keywords)
+
+    return asking
+
+
 @functools.cache
 def _put_in_hooks() -> None:
+    for name in "devices", "local_devices", "device_count", "local_device_count":
+        setattr(jax, name, _finding_tpus(getattr(jax, name)))
+    jax.default_backend = _answering(jax.default_backend, "platform")
     jax_internals.wrap_kernel_tracer(_allow_captures)
     jax_internals.wrap_block_slicer(_stop_at_edges)
     jax_internals.wrap_chip_questions(_answering)
