@@ -134,3 +134,22 @@ def test_only_buffers_that_pass_a_kernels_own_vmem_limit_stop_a_run():
     with pytest.raises(tilec.CompileError, match="vmem-limit"):
         limited(X.nbytes)
     limited(1 << 30)
+
+
+def test_without_bounds_checks_such_a_scalar_may_fill_a_lane_that_is_dropped():
+    def function(table, count):
+        def kernel(table_ref, count_ref, o_ref):
+            lanes = jnp.stack([table_ref[i + count_ref[1]] for i in range(4)])
+            o_ref[...] = jnp.where(jnp.arange(4) < count_ref[0], lanes, -1)
+
+        smem, settings = (
+            pl.BlockSpec(memory_space=pltpu.SMEM),
+            pltpu.CompilerParams(disable_bounds_checks=True),
+        )
+        out = like(np.int32([0] * 4))
+        return pl.pallas_call(kernel, out, in_specs=[smem, smem], compiler_params=settings)(table, count)
+
+    table = np.int32([2, 4, 6])
+    check(function, table, np.int32([2, 1]), expected=np.int32([4, 6, -1, -1]))
+    with pytest.raises(tilec.Fault, match="outside_its_ref"):
+        check(function, table, np.int32([3, 1]), expected=0, targets=["tpu-sim"])

@@ -68,6 +68,7 @@ class Kernel:
         self.promised: Sequence[bool] = [False] * len(axes)  # parallel by Pallas's word
         self.batch_axes: Sequence[int] = ()  # those that vmap added
         self.annotation: Statement | None = None  # in place of @grid
+        self.is_unchecked = False
         self.vmem_limit: int | None = None
         self._precisions: set[str] = set()
         self._body = Block()
@@ -108,7 +109,10 @@ class Kernel:
         while True:
             for storage, state in zip(storages, states, strict=True):
                 vars(storage).update(state, is_collapsed=storage in collapsed)
-            self._body, attempt = Block(), dataclasses.replace(grid, scratch=[])
+            self._body, attempt = (
+                Block(),
+                dataclasses.replace(grid, scratch=[], is_unchecked=self.is_unchecked),
+            )
             with t.in_kernel(self._body, attempt):
                 for operand, storage in waited_for.items():
                     operand.storage = deliveries.as_semaphore(storage)

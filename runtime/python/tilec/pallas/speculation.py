@@ -7,6 +7,8 @@ A TPU does not check reads of SMEM, so kernels read past the end of a table and 
 The value of such a read, and every scalar computed from it, carries a *doubt*: the read, and the condition under which
 the value depends on its being outside. Any other use settles the doubt, by repeating the read if the condition holds.
 Where the read is used whatever happens, as most are, it becomes a plain one again.
+
+A kernel that disables its bounds checks may also put such a value in a vector, whose lane then has no value.
 """
 
 import dataclasses
@@ -98,3 +100,10 @@ def through(b: MemoryBuilder, name: str, operands: Sequence[Value], compute: Cal
                 doubts[made] = _either(b, made, doubts.get(made, condition), condition)
     result = compute(*(dataclasses.replace(operand, doubts=()) for operand in operands))
     return dataclasses.replace(result, doubts=tuple(doubts.items()))
+
+
+def as_garbage(b: MemoryBuilder, value: Value, garbage: Value) -> Value:
+    """The value without its doubts, and with `garbage` in its place where any of them holds."""
+    conditions = [condition for made, condition in value.doubts if not made.is_plain]
+    value = dataclasses.replace(value, doubts=())
+    return functools.reduce(lambda x, condition: b.where(condition, garbage, x), conditions, value)

@@ -66,6 +66,7 @@ class Rule:
 RULES: dict[str, Rule] = {}
 ELEMENTWISE: set[str] = set()  # the names of the rules that are
 LAUNCHES = frozenset({"pallas_call", "core_map", "mpmd_map"})
+_INTO_VECTORS = frozenset({"broadcast_in_dim", "reshape", "stack"})  # what can make a lane of a scalar
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -104,6 +105,7 @@ class Grid:
     scratch: list[Storage] = dataclasses.field(default_factory=list)  # the kernel's, to which rules may add
     unawaited: Ref | None = None  # the sum of the semaphores that pass between kernels
     precisions: set[str] = dataclasses.field(default_factory=set)  # that its products of f32 ask for
+    is_unchecked: bool = False  # by disable_bounds_checks
     is_inline: bool = False  # it holds array operations of the program
 
     def own(self, wanted: Storage) -> Ref:
@@ -301,6 +303,15 @@ class Translator(MemoryBuilder):
             return self.program.operate(operation, operands)
         return self.operate(operation, operands)
 
+    def _as_lane(self, value: Value) -> Value:
+        """A scalar that may have been read from outside its ref is then as good as unset memory."""
+        assert self.grid is not None
+        garbage = literal(elements.unwritten(value.dtype), value.dtype)
+        if self.is_for_tpu:
+            name = f"{elements.name_of(value.dtype)}_outside_its_ref"
+            garbage = self.load(self.grid.own(Storage(name, dtype=value.dtype, space="smem")))
+        return speculation.as_garbage(self, value, garbage)
+
     def operate(self, operation: Operation, operands: Sequence[Item]) -> list[Item]:
         """Applies the rule in the current block."""
         found = RULES[operation.name]
@@ -313,8 +324,12 @@ class Translator(MemoryBuilder):
                     self, operation.name, values, lambda *x: self.value(self.operate(operation, x)[0])
                 )
             ]
+        if self.grid and self.grid.is_unchecked and operation.name in _INTO_VECTORS and operation.shape:
+            given = [
+                self._as_lane(item) if isinstance(item, Value) and item.doubts else item for item in given
+            ]
         if not found.takes_items:
-            given = [item if isinstance(item, Ref) else self.value(item) for item in operands]
+            given = [item if isinstance(item, Ref) else self.value(item) for item in given]
         if not found.moves:
             given = [
                 narrow.widen(self, x, type_.dtype)

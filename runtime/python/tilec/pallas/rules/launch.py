@@ -23,6 +23,7 @@ def start_kernel(t: Translator, op: Operation, jaxpr: Any, axes: Sequence[Axis])
     name, place = origin.function_of(jaxpr)
     name = op.params.get("name") or name
     kernel = Kernel(t, name if name.strip("_") and "<" not in name else "body", place, axes)
+    kernel.is_unchecked = bool(getattr(op.params["compiler_params"], "disable_bounds_checks", False))
     # A TPU takes a limit that is more than it has.
     limit = getattr(op.params["compiler_params"], "vmem_limit_bytes", None)
     kernel.vmem_limit = limit and min(limit, jax_internals.vmem_bytes())
