@@ -40,10 +40,13 @@ def product(kind: str, weights: np.ndarray, x: np.ndarray) -> Callable[[], np.nd
     output = np.ctypeslib.as_array(
         ctypes.cast(call("get_data", result), ctypes.POINTER(ctypes.c_float)), [len(weights)]
     )
+    # Each call takes its work buffer from a context. Resetting that gives it the same warm memory every time.
+    work = call("init", Memory(1 << 26, None, False))
     threads = c_int(len(os.sched_getaffinity(0)))
 
     def run() -> np.ndarray:
-        call("graph_compute_with_ctx", context, graph, threads)
+        call("reset", work)
+        call("graph_compute_with_ctx", work, graph, threads)
         return output
 
     return run
