@@ -50,6 +50,12 @@ static void transfer_rows(const TileWindow *window, char *buffer, char *array, i
             run = stride == size ? end - first : size;
     int64_t pad_after = axis->pad_is_unused ? 0 : axis->size * size - end;
     array += (axis->held_offset + first_inside(axis)) * stride;
+    // Whole rows that lie end to end on both sides, such as pixels, go at once.
+    if (count > 1 && stride == size && run == row_pitch && row_stride == row_pitch) {
+        if (outward || window->fetches)
+            memcpy(outward ? array : buffer, outward ? buffer : array, (size_t)(count * run));
+        return;
+    }
     for (int64_t row = 0; row < count; row++, buffer += row_pitch, array += row_stride) {
         if (!outward && !window->pads_with_edge) {
             fill(window, buffer, first);

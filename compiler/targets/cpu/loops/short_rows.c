@@ -11,7 +11,8 @@
 enum {
     LONGEST_ROW = 8,
     LEAST_ROWS = 16,
-    MOST_COST = 64, // of the fused expression, which is emitted once for each element of a row
+    LEAST_STORED_BYTES = 16, // of a vector: a shuffle of fewer costs as much
+    MOST_COST = 64,          // of the fused expression, which is emitted once for each element of a row
 };
 
 bool loads_have_constant_strides(const Emitter *e, const Fusion *fusion) {
@@ -56,7 +57,9 @@ bool emit_short_rows(Emitter *e, const Store *store, const Fusion *fusion) {
         !shuffle_takes(e, store->to.dtype) || !llvm_equals(store->to.strides[inner], 1) ||
         !llvm_equals(store->to.strides[inner - 1], length) || !loads_have_constant_strides(e, fusion))
         return false;
-    int lanes = native_lanes(e, fusion->widest), rows = (int)greatest(lanes / (length & -length), 1);
+    int lanes =
+        (int)greatest(native_lanes(e, fusion->widest), LEAST_STORED_BYTES / dtype_size(store->to.dtype));
+    int rows = (int)greatest(lanes / (length & -length), 1);
     EMITTER_REMARK(e, "vector", "rows of %d are shuffled into vectors of %d", (int)length, lanes);
     Point point = {0};
     Nest nest = nest_begin(e, extents, ~(3U << (inner - 1)), &point);
