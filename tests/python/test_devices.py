@@ -61,7 +61,9 @@ def test_collectives_in_loops_and_branches():
             return held, held[0]
 
         x, seen = lax.scan(hop, x, x, reverse=True)
-        x = lax.fori_loop(0, steps, lambda _, x: lax.cond(steps > 1, lambda: lax.pmin(x, "a"), lambda: -x) + seen, x)
+        x = lax.fori_loop(
+            0, steps, lambda _, x: lax.cond(steps > 1, lambda: lax.pmin(x, "a"), lambda: -x) + seen, x
+        )
         return lax.cond(lax.axis_index("a") > 1, double, lambda x: x, x)
 
     check(on_ring(local, (P("a"), P())), normal(8, 3), np.int32(2))
@@ -101,11 +103,22 @@ def test_a_pipeline_knows_its_device():
 def test_one_shard_map_inside_another():
     def outer(x):
         inner = jax.shard_map(
-            lambda y: double(y) + lax.psum(y, "a"), in_specs=P(None, "b"), out_specs=P("b"), axis_names={"b"}, check_vma=False
+            lambda y: double(y) + lax.psum(y, "a"),
+            in_specs=P(None, "b"),
+            out_specs=P("b"),
+            axis_names={"b"},
+            check_vma=False,
         )
         return inner(x + lax.axis_index("a"))
 
-    function = jax.shard_map(outer, mesh=mesh_of(a=2, c=1, b=2), in_specs=P("a"), out_specs=P("a"), axis_names={"a", "c"}, check_vma=False)
+    function = jax.shard_map(
+        outer,
+        mesh=mesh_of(a=2, c=1, b=2),
+        in_specs=P("a"),
+        out_specs=P("a"),
+        axis_names={"a", "c"},
+        check_vma=False,
+    )
     x = normal(4, 6)
     y = x.reshape(2, 2, 2, 3) + np.float32([0, 1])[:, None, None, None]
     check(function, x, expected=(2 * y + y.sum(0)).transpose(0, 2, 1, 3).reshape(8, 3))
@@ -137,3 +150,13 @@ def test_arrays_that_are_already_spread(kind):
         for result in imported(spread), jax.jit(imported)(spread):
             assert jax.typeof(result) == jax.typeof(spread)
             np.testing.assert_array_equal(result + spread, 3 * x)
+
+
+def test_a_result_keeps_its_sharding_on_a_mesh_of_one_device():
+    mesh = jax.make_mesh((1,), ("x",), axis_types=(jax.sharding.AxisType.Explicit,))
+    function = jax.shard_map(lambda x: -x, mesh=mesh, in_specs=jax.P("x"), out_specs=jax.P("x"))
+    x = jax.device_put(np.ones(8, np.float32), jax.NamedSharding(mesh, jax.P("x")))
+    with jax.set_mesh(mesh):
+        assert jax.typeof(
+            jax.jit(tilec.pallas.jit(lambda x: function(jax.reshard(x, jax.P("x")))))(x)
+        ) == jax.typeof(x)

@@ -57,3 +57,16 @@ def test_the_stand_in_for_the_chips_random_bits_is_threefry():
     expected = np.array([[bits(step, draw) for draw in range(2)] for step in range(2)]).view(np.int32)
     spec = pl.BlockSpec((None, 2, 8, 128), lambda i: (i, 0, 0, 0))
     check(pl.pallas_call(kernel, like(expected), grid=2, out_specs=spec), expected=expected)
+
+
+@pytest.mark.skipif(not hasattr(pltpu, "has_memory_space"), reason="only newer releases of JAX have it")
+def test_a_ref_in_any_space_is_in_hbm():
+    def kernel(x_ref, o_ref):
+        for at, space in enumerate([pltpu.HBM, pltpu.VMEM]):
+            o_ref[at] = pltpu.has_memory_space(x_ref, space).astype(jnp.int32)
+
+    expected = np.int32([1, 0])
+    specs = [pl.BlockSpec(memory_space=pl.ANY)], pl.BlockSpec(memory_space=pltpu.SMEM)
+    check(
+        pl.pallas_call(kernel, expected, in_specs=specs[0], out_specs=specs[1]), normal(8), expected=expected
+    )

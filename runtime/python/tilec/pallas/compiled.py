@@ -31,12 +31,12 @@ def _is_traced(x: Any) -> bool:
 
 
 def _mesh_of(inputs: Sequence[Any]) -> Any:
-    """That of several devices over which any of them is spread, outside shard_map; else None."""
+    """The mesh over which any of them is sharded, outside shard_map; else None."""
     for x in inputs:
         sharding = jax.typeof(x).sharding if _is_traced(x) else getattr(x, "sharding", None)
         if (
             isinstance(sharding, jax.NamedSharding)
-            and sharding.mesh.size > 1
+            and (sharding.mesh.size > 1 or any(sharding.spec))
             and not sharding.mesh.manual_axes
         ):
             return sharding.mesh

@@ -250,6 +250,12 @@ def freeze(t: Translator, op: Operation, ref: Ref) -> Item:
     return _contents(t, ref)
 
 
+@rule("has_memory_space", knows="memory_space", moves=True)
+def has_memory_space(t: Translator, op: Operation, ref: Ref) -> Value:
+    """It is asked of a ref in `pl.ANY`, which is taken to be in HBM."""
+    return literal(op.params["memory_space"].name == "HBM", elements.BOOL)
+
+
 def current_grid(t: Translator) -> Grid:
     assert t.grid is not None
     return t.grid
