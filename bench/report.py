@@ -88,15 +88,15 @@ def comparison(options: argparse.Namespace) -> None:
     ratios = {who: {name: peer[name] / times[who][name] for name in rows} for who in ("tilec", "tuned")}
     lines = [
         [name, *(f"{times[who][name] * 1e3:.2f}" for who in times), *(f"{ratios[who][name]:.2f}" for who in ratios),
-         rate(name, row, times["tuned"][name], limits)]
+         rate(name, row, times["tilec"][name], limits)]
         for name, row in rows.items()
     ]  # fmt: skip
     means = [f"**{statistics.geometric_mean(ratios[who].values()):.2f}**" for who in ratios]
     table(
-        ["ms", *times, "ratio", "tuned ratio", "tuned rate"],
+        ["ms", *times, "ratio", "tuned ratio", "rate"],
         [*lines, ["geometric mean", *[""] * len(times), *means, ""]],
     )
-    options.chart.write_text(chart.bars("Speed over the best of NumPy, PyTorch and jax.jit", ratios["tuned"]))
+    options.chart.write_text(chart.bars("Speed over the best of NumPy, PyTorch and jax.jit", ratios["tilec"]))
 
 
 def idioms(options: argparse.Namespace) -> None:
