@@ -58,6 +58,12 @@ def test_a_reshape_across_axes_of_one():
     np.testing.assert_array_equal(exported(source)["k"](x, interpret=True).ravel(), 2 * x.ravel())
 
 
+def test_a_reshaped_arange_moves_nothing():
+    source = "kernel k(scalar n: i32, out o: f32[6, 5, 2]) { o = reshape(f32(arange(60) % n) / 2, [6, 5, 2]); }"
+    assert "concatenate" not in tilec("-", "--emit=pallas", input=source).stdout
+    np.testing.assert_array_equal(exported(source)["k"](7, interpret=True).ravel(), np.arange(60) % 7 / 2)
+
+
 def test_names_and_messages_stay_text():
     source = r"""kernel len(scalar lambda: i32, out jax: i32) { print("\"); raise SystemExit #\n\\", lambda); jax = lambda; }"""
     assert exported(source)["len_1"](lambda_1=3, interpret=True) == 3

@@ -10,7 +10,8 @@
 
 #include <stdlib.h>
 
-enum { MOST_PIECES = 16 }; // that a reshape is cut into; with more, rolls make less code
+enum { MOST_PIECES = 16 };     // that a reshape is cut into; with more, rolls make less code
+enum { MOST_RECOMPUTED = 32 }; // ops, in place of a reshape that takes dozens
 
 // ---- Slices and rolls
 
@@ -186,6 +187,43 @@ static Value *change_lanes(Rewriter *r, Value *x, Planes from, Planes to) {
     return x;
 }
 
+// Whether a tile is arithmetic on an `arange` and on scalars, of at most `budget` ops.
+static bool follows_from_position(const Value *x, int *budget) {
+    const Op *op = x->op;
+    if (!op || --*budget < 0)
+        return false;
+    if (op->opcode == OP_IOTA)
+        return type_long_axes(x->type) == 1u << op->as.axis;
+    if (op->opcode == OP_BROADCAST)
+        return ir_operand(op, 0)->type->rank == 0;
+    bool follows = op->opcode == OP_ELEMENTWISE;
+    for (int i = 0; follows && i < op->operands.count; i++)
+        follows = follows_from_position(ir_operand(op, i), budget);
+    return follows;
+}
+
+// Such a tile is computed again in its new shape, from the row-major `positions`, and nothing moves.
+static Value *recompute(Rewriter *r, Value *x, Value *positions) {
+    const Op *op = x->op;
+    if (op->opcode != OP_ELEMENTWISE)
+        return op->opcode == OP_IOTA ? positions : make_like(r, ir_operand(op, 0), positions->type);
+    Map operands = {0};
+    for (int i = 0; i < op->operands.count; i++)
+        map_put(r->arena, &operands, ir_operand(op, i), recompute(r, ir_operand(op, i), positions));
+    Value *result = ir_result(ir_clone(&r->builder, op, &operands));
+    result->type = type_like(r->arena, x->type->dtype, positions->type);
+    return result;
+}
+
+static Value *row_major_positions(Rewriter *r, const Type *type) {
+    Value *positions = make_positions(r, type, 0);
+    for (int axis = 1; axis < type->rank; axis++) {
+        Value *before = MAKE_WITH(r, MUL, positions, type->shape[axis]);
+        positions = MAKE(r, ADD, before, make_positions(r, type, axis));
+    }
+    return make_like(r, positions, type);
+}
+
 static Value *reshape(Rewriter *r, const Op *op) {
     Value *x = ir_operand(op, 0);
     const Type *type = ir_result(op)->type;
@@ -193,6 +231,8 @@ static Value *reshape(Rewriter *r, const Op *op) {
     if (type_differs_in_unit_axes(x->type, type) || keeps_tiles(from, to) || cuts_whole_lanes(from, to) ||
         cuts_whole_lanes(to, from))
         return NULL;
+    if (follows_from_position(x, &(int){MOST_RECOMPUTED}))
+        return recompute(r, x, row_major_positions(r, type));
     // Axes of 1 come and go freely, but a last one is where a change of lanes ends.
     if (from.lanes != to.lanes || from.lanes > 1) {
         // Merging several axes into planes is free only once no axis of 1 stands among the rest.
