@@ -52,6 +52,7 @@ enum {
     TILE_FEATURE_AVX_VNNI = 16,
     TILE_FEATURE_DOTPROD = 32, // AArch64
     TILE_FEATURE_BF16 = 64,    // AVX512-BF16, or AArch64's
+    TILE_FEATURE_VBMI = 128,   // AVX512-VBMI, whose shuffles of bytes cross a whole vector
 };
 int64_t tile_rt_features(void);
 

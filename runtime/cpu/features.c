@@ -33,6 +33,7 @@ static int detect(void) {
     if (has_all(saved, SAVES_ZMM) &&
         has_all(seven_b, bit_AVX512F | bit_AVX512DQ | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL))
         features |= TILE_FEATURE_AVX512 | (seven_c & bit_AVX512VNNI ? TILE_FEATURE_VNNI : 0) |
+                    (seven_c & bit_AVX512VBMI ? TILE_FEATURE_VBMI : 0) |
                     (seven_one & AVX512_BF16 ? TILE_FEATURE_BF16 : 0);
     return features;
 }

@@ -85,6 +85,9 @@ static Processor describe(Arena *arena, const char *name, const char *tune, bool
                          : needs & TILE_FEATURE_VNNI     ? "+avx512vnni"
                          : needs & TILE_FEATURE_AVX_VNNI ? "+avxvnni"
                                                          : "";
+    if (needs & TILE_FEATURE_VBMI)
+        processor.features =
+            arena_format(arena, "+avx512vbmi%s%s", *processor.features ? "," : "", processor.features);
     processor.vector_bytes = level == 4 ? 64 : level == 3 ? 32 : 16;
     processor.registers = level == 4 ? 32 : 16;
     processor.converts_halves = level >= 3;

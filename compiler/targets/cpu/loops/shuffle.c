@@ -92,8 +92,9 @@ LlvmValue shuffle_load(Emitter *e, Dtype dtype, LlvmValue first, const int64_t *
     int size = dtype_size(dtype), run = run_length(offsets, count);
     if (run == count)
         return load_as(e, vector_of(e, dtype, count), dtype, first, offsets[0]);
+    bool crosses_segments = size >= 4 || e->processor->needs & TILE_FEATURE_VBMI;
     if (run * size < SEGMENT_BYTES &&
-        count * size <= (size < 4 ? SEGMENT_BYTES : e->processor->vector_bytes)) {
+        count * size <= (crosses_segments ? e->processor->vector_bytes : SEGMENT_BYTES)) {
         LlvmValue shuffled =
             load_windows(e, dtype, first, offsets, count, (int)least(MOST_WINDOWS, count / run / 2));
         if (shuffled)
