@@ -10,6 +10,8 @@ from unittest import mock
 import numpy as np
 
 os.environ.update(JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="4")
+# An interpreted core that waits holds one of XLA's threads, so with too few of them a mesh hangs.
+os.environ.setdefault("PJRT_NPROC", "8")
 import jax
 from jax.experimental.pallas import tpu as pltpu
 
