@@ -1,5 +1,6 @@
 // Compiles sources that may hold anything, and holds each stage to its promise: the IR verifies after every
-// pass and survives its text form, LLVM accepts the CPU's code, and the simulator accepts the TPU's.
+// pass and survives its text form, LLVM accepts the CPU's and the GPU's code, and the simulator accepts the
+// TPU's.
 #include "abi/header.h"
 #include "front/front.h"
 #include "fuzz.h"
@@ -101,6 +102,11 @@ static Module *lower(Trial *trial, const Target *target, const BackendOptions *o
     if (!module)
         return NULL;
     require(ir_verify(module), module->context, "the front end's IR verifies");
+    // No target takes IR that is part of the way to a GPU.
+    if (module->is_for_gpu) {
+        check_text_form(trial, module);
+        return NULL;
+    }
     return run_passes(module, COMMON_PASSES, options) && run_passes(module, target->passes, options) ? module
                                                                                                      : NULL;
 }
@@ -134,9 +140,22 @@ static bool compile_for_cpu(Trial *trial) {
     return true;
 }
 
+static void compile_for_gpu(Trial *trial) {
+    BackendOptions options = {.cpu = {.optimization = trial->optimizes ? 2 : 0, .packed_calls = true}};
+    Module *module = lower(trial, &TARGET_CUDA, &options);
+    if (!module || !run_passes(module, TARGET_CUDA.lowering, &options))
+        return;
+    check_text_form(trial, module);
+    if (trial->size % 16 == 2)
+        TARGET_CUDA.compile(module, &options, EMIT_PTX, &(Text){.arena = &trial->arena});
+    goes_on(module->context);
+}
+
 void fuzz_source(Language language, const uint8_t *data, size_t size) {
     Trial trial = {language, data, size, .optimizes = size % 3 != 0};
-    if (compile_for_cpu(&trial))
+    if (compile_for_cpu(&trial)) {
         compile_for_tpu(&trial);
+        compile_for_gpu(&trial);
+    }
     arena_free(&trial.arena);
 }

@@ -91,7 +91,7 @@ REFUSED = [
     ("type", "2 values", kernel("let a = f();", "fn f() { return 1, 2; }")),
     ("type", "tile", kernel("ref r = x[ids];")),
     ("type", "semaphore", kernel("scratch s: sem; s = 1;")),
-    ("type", "dma_sem", kernel("scratch s: sem; copy_start(x, o, s);")),
+    ("type", "dma_sem", kernel("scratch s: sem; copy_wait(x, o, s);")),
     ("type", "None", kernel("o = x;") + "kernel b = vmap(k, 2, o = None);"),
     ("shape", "[8]", kernel("var v = zeros([8]); v = x;")),
     ("shape", "adjacent", kernel("let v = x[ids, None, 0];")),
