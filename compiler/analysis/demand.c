@@ -121,25 +121,6 @@ static void join_whole(Finder *finder, const Value *value) {
         join(finder, value, axis, &WHOLE);
 }
 
-// For each axis of an op's result, the axis of an operand whose positions it follows one to one, or -1.
-static void followed_axes(const Op *op, int operand, int axes[LIMIT_RANK]) {
-    Opcode opcode = op->opcode;
-    int rank = ir_result(op)->type->rank;
-    for (int axis = 0; axis < rank; axis++)
-        axes[axis] =
-            opcode == OP_ELEMENTWISE || opcode == OP_DOT || (opcode == OP_LOAD && !ir_mask(op)) ? axis : -1;
-    if (opcode == OP_DOT)
-        axes[rank - 1 - operand] = -1;
-    if (opcode == OP_REDUCE)
-        for (int source = 0, axis = 0; axis < rank; source++)
-            if (!(op->as.reduction.axes >> source & 1))
-                axes[axis++] = source;
-    if (opcode == OP_BROADCAST || opcode == OP_RESHAPE || opcode == OP_TRANSPOSE)
-        op_source_axes(op, axes);
-    for (int axis = 0; (opcode == OP_VIEW || opcode == OP_SLICE) && axis < rank; axis++)
-        axes[axis] = view_leading_axis(op, axis);
-}
-
 static void flow_to_operands(Finder *finder, const Op *op) {
     const Demand *demand = entry_of(finder, ir_result(op));
     for (int i = 0; i < op->operands.count; i++) {
@@ -148,7 +129,7 @@ static void flow_to_operands(Finder *finder, const Op *op) {
             continue;
         int axes[LIMIT_RANK] = {0};
         const Limit *needed[LIMIT_RANK];
-        followed_axes(op, i, axes);
+        op_followed_axes(op, i, axes);
         for (int axis = 0; axis < operand->type->rank; axis++)
             needed[axis] = &WHOLE;
         for (int axis = 0; axis < ir_result(op)->type->rank; axis++)

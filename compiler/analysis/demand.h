@@ -5,7 +5,8 @@
 
 #include "analysis/dataflow.h"
 
-// How many positions of a block's axis are inside its array: minimum(size, extent - index * size).
+// How many positions of a block's axis are inside its array: minimum(size, extent - index * size). A
+// grid may take shorter steps than that size; see emit_limit.
 typedef struct Limit {
     const Value *index; // of a grid
     int64_t size;

@@ -112,6 +112,24 @@ int view_leading_axis(const Op *op, int axis) {
     return leads ? sources[axis] : -1;
 }
 
+void op_followed_axes(const Op *op, int operand, int axes[LIMIT_RANK]) {
+    Opcode opcode = op->opcode;
+    int rank = ir_result(op)->type->rank;
+    for (int axis = 0; axis < rank; axis++)
+        axes[axis] =
+            opcode == OP_ELEMENTWISE || opcode == OP_DOT || (opcode == OP_LOAD && !ir_mask(op)) ? axis : -1;
+    if (opcode == OP_DOT)
+        axes[rank - 1 - operand] = -1;
+    if (opcode == OP_REDUCE)
+        for (int source = 0, axis = 0; axis < rank; source++)
+            if (!(op->as.reduction.axes >> source & 1))
+                axes[axis++] = source;
+    if (opcode == OP_BROADCAST || opcode == OP_RESHAPE || opcode == OP_TRANSPOSE)
+        op_source_axes(op, axes);
+    for (int axis = 0; (opcode == OP_VIEW || opcode == OP_SLICE) && axis < rank; axis++)
+        axes[axis] = view_leading_axis(op, axis);
+}
+
 static int last_of(unsigned axes, int otherwise) {
     return axes ? 31 - __builtin_clz(axes) : otherwise;
 }

@@ -40,6 +40,9 @@ void op_source_axes(const Op *op, int axes[LIMIT_RANK]);
 // The operand's axis of which an axis of a view or slice is the beginning, or -1.
 int view_leading_axis(const Op *op, int axis);
 
+// For each axis of an op's result, the axis of an operand whose positions it follows one to one, or -1.
+void op_followed_axes(const Op *op, int operand, int axes[LIMIT_RANK]);
+
 // The last axis with more than one position, or else the last; -1 for a scalar.
 int type_inner_axis(const Type *type);
 

@@ -58,6 +58,7 @@ typedef struct Emitter {
     int nest_count;         // its stores of tiles
 
     Map *bound;          // its scalars and dims -> LlvmValue; its refs -> Memory
+    Map step_lengths;    // an index of the grid -> i64, where its steps may be shorter than its blocks
     struct Frame *frame; // the LLVM function being emitted
     const Op *op;        // the op being emitted
 } Emitter;

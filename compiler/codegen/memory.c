@@ -53,7 +53,8 @@ LlvmValue emit_bytes(Emitter *e, const Type *type) {
 }
 
 LlvmValue emit_limit(Emitter *e, const Limit *limit) {
-    LlvmValue size = llvm_i64(e, limit->size),
+    LlvmValue length = map_get(&e->step_lengths, limit->index);
+    LlvmValue size = length ? length : llvm_i64(e, limit->size),
               index = llvm_resize(e, scalar_of(e, limit->index), e->i64, true);
     return llvm_minimum(e, size, llvm_sub(e, emit_size(e, limit->extent, NULL), llvm_mul(e, index, size)));
 }

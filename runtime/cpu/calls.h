@@ -72,6 +72,19 @@ int64_t tile_rt_parallel(TileTask task, void *environment, int64_t workspace_byt
 // Gives the task its next steps, [range[0], range[1]); returns 0 when none are left.
 int64_t tile_rt_next(void *worker, int64_t range[2]);
 
+// A parallel axis along which a step may take less than a block, in multiples of `granule`.
+typedef struct TileSplitAxis {
+    int64_t extent, size, granule;
+    int64_t length, steps; // the block's and the grid's to begin with
+} TileSplitAxis;
+
+// Makes the steps more and shorter, if the threads would then be done sooner. The grid's other parallel axes
+// have `other_steps` between them. A whole step takes about `cycles`, and `edge_cycles` more if its blocks
+// pass the ends of their arrays.
+enum { TILE_MAX_SPLIT_AXES = 4 };
+void tile_rt_split_steps(TileSplitAxis *axes, int64_t count, double other_steps, double cycles,
+                         double edge_cycles);
+
 typedef struct TileSemaphore {
     int64_t count;
     const TileSite *last_added; // the latest signal or copy
@@ -103,6 +116,7 @@ int64_t tile_rt_finish(void *worker);
 typedef struct TileWindowAxis {
     int64_t extent, stride; // of the array, in elements
     int64_t size;           // of the block, which is dense in its buffer
+    int64_t length;         // the positions that are the step's own; those after them count as outside
     int64_t pad_is_unused;  // nothing depends on the positions past the array's end
     int64_t offset;         // set before each move
     int64_t held_offset;
@@ -138,7 +152,7 @@ void tile_rt_restore_ties(int64_t dtype, int64_t count, const void *values, int6
     X(tile_rt_features) X(tile_rt_is_too_large_to_cache) X(tile_rt_parallel) X(tile_rt_next) \
     X(tile_rt_mesh) X(tile_rt_signal) X(tile_rt_wait) X(tile_rt_barrier) X(tile_rt_poll) \
     X(tile_rt_poll_cancel) X(tile_rt_finish) X(tile_rt_move_window) X(tile_rt_sort) X(tile_rt_restore_ties) \
-    X(tile_rt_devices) X(tile_rt_peer_address) X(tile_rt_begin)
+    X(tile_rt_devices) X(tile_rt_peer_address) X(tile_rt_begin) X(tile_rt_split_steps)
 // clang-format on
 
 #endif

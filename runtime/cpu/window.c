@@ -22,7 +22,7 @@ static int64_t first_inside(const TileWindowAxis *axis) {
 
 static int64_t end_inside(const TileWindowAxis *axis) {
     int64_t left = axis->extent - axis->held_offset;
-    return left < axis->size ? left : axis->size;
+    return left < axis->length ? left : axis->length;
 }
 
 // Makes `count` more copies of the `pitch` bytes at `from`, doubling the length of each move.

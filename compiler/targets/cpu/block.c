@@ -30,6 +30,15 @@ static bool is_pad_unused(Emitter *e, const BlockCursor *block, int axis) {
     return limit && limit_equal(limit, demand_of(e->demands, ref).axes[seen]);
 }
 
+// How many positions a step takes along an axis of the array, if that may be fewer than the block has.
+static LlvmValue shortened_length(const Emitter *e, const BlockCursor *block, int axis) {
+    const Region *map = binding_in(block)->index_map;
+    const Value *index = map ? ir_operand(map->last, axis) : NULL;
+    return index && !index->op && index->region == map
+               ? map_get(&e->step_lengths, ir_grid_body(block->grid)->arguments.items[index->index])
+               : NULL;
+}
+
 static void describe_window(Emitter *e, const BlockCursor *block) {
     const Binding *binding = binding_in(block);
     const Value *source = ir_grid_source(block->grid, block->binding),
@@ -49,9 +58,11 @@ static void describe_window(Emitter *e, const BlockCursor *block) {
     for (int axis = 0, seen = 0; axis < array->rank; seen += !block_is_dropped(binding->block[axis++])) {
         set_axis_field(e, block, axis, offsetof(TileWindowAxis, extent), emit_extent(e, source->type, axis));
         set_axis_field(e, block, axis, offsetof(TileWindowAxis, stride), array->strides[axis]);
-        set_axis_field(e, block, axis, offsetof(TileWindowAxis, size),
-                       block_is_dropped(binding->block[axis]) ? llvm_i64(e, 1)
-                                                              : emit_extent(e, ref->type, seen));
+        LlvmValue size =
+            block_is_dropped(binding->block[axis]) ? llvm_i64(e, 1) : emit_extent(e, ref->type, seen);
+        LlvmValue length = shortened_length(e, block, axis);
+        set_axis_field(e, block, axis, offsetof(TileWindowAxis, size), size);
+        set_axis_field(e, block, axis, offsetof(TileWindowAxis, length), length ? length : size);
         set_axis_field(e, block, axis, offsetof(TileWindowAxis, pad_is_unused),
                        llvm_i64(e, is_pad_unused(e, block, axis)));
     }
@@ -120,9 +131,9 @@ static LlvmValue length_along(Emitter *e, const BlockCursor *block, int axis) {
 }
 
 static LlvmValue offset_along(Emitter *e, const BlockCursor *block, int axis) {
-    LlvmValue index = index_along(e, block, axis);
+    LlvmValue index = index_along(e, block, axis), length = shortened_length(e, block, axis);
     return binding_in(block)->block[axis].kind == BLOCK_SIZED
-               ? llvm_mul(e, index, length_along(e, block, axis))
+               ? llvm_mul(e, index, length ? length : length_along(e, block, axis))
                : index;
 }
 
@@ -211,6 +222,10 @@ static LlvmValue locate_block(Emitter *e, const BlockCursor *block, Point *start
             crosses = llvm_or(e, crosses,
                               llvm_or(e, llvm_compare_with(e, LLVMIntSLT, offset, 0),
                                       llvm_compare(e, LLVMIntSGT, end, extent)));
+        // The positions after a short step's own are another's to write.
+        LlvmValue length = role_is_written(binding->role) ? shortened_length(e, block, axis) : NULL;
+        if (length)
+            crosses = llvm_or(e, crosses, llvm_compare_with(e, LLVMIntNE, length, shape.size));
         if (spills)
             overhangs = llvm_or(e, overhangs, llvm_compare(e, LLVMIntSGT, end, extent));
         start->at[axis] = coordinate_of(e, offset);

@@ -274,11 +274,15 @@ void emit_grid(Emitter *e, const Op *op) {
         all_cycles *= (double)size;
         parallel_steps *= axis < steps.grid->parallel_count ? (double)size : 1;
     }
+    bool is_shared = all_cycles >= SHARED_CYCLES && is_shareable(e, op);
+    StepSplit split = is_shared ? split_plan(e, op, step_cycles) : (StepSplit){0};
     if (steps.grid->kind != GRID_STEPS && (e->frame->owner->core || !llvm_equals(steps.sizes[0], 1))) {
         emit_mesh(e, &steps);
-    } else if (parallel_steps > 1 && all_cycles >= SHARED_CYCLES && is_shareable(e, op)) {
+    } else if (is_shared && (parallel_steps > 1 || split.count)) {
         order_parallel_axes(e, op, steps.order);
+        split_emit(e, op, &split, step_cycles, steps.sizes);
         emit_shared(e, &steps, step_cycles);
+        split_end(e);
     } else {
         if (all_cycles >= SHARED_CYCLES && steps.grid->axis_count && !e->frame->owner->is_task)
             EMITTER_REMARK(e, "serial", "this grid runs on one thread, since %s",

@@ -1,9 +1,9 @@
-// The lowering passes that only the CPU's loop nests can follow.
+// The lowering passes that are only the CPU's.
 #ifndef TARGETS_CPU_PASSES_H
 #define TARGETS_CPU_PASSES_H
 
 #include "passes/passes.h"
 
-extern const Pass PASS_INTERLEAVE_STORES, PASS_FUSE_CONCATS;
+extern const Pass PASS_WIDEN_BLOCKS, PASS_INTERLEAVE_STORES, PASS_FUSE_CONCATS;
 
 #endif

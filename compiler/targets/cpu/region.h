@@ -57,6 +57,23 @@ void emit_grid(Emitter *e, const Op *op);
 // Lets the caller cancel a loop that may be long, as each pass begins. `trips` is 0 if it is not known.
 void emit_loop_poll(Emitter *e, const Op *loop, int64_t trips);
 
+// split_steps.c. The parallel axes along which a step may take less than its blocks.
+typedef struct SplitAxis {
+    int axis;
+    int64_t size, granule;
+    const Size *extent;
+} SplitAxis;
+
+typedef struct StepSplit {
+    int count;
+    SplitAxis axes[LIMIT_RANK];
+} StepSplit;
+
+StepSplit split_plan(const Emitter *e, const Op *grid, double step_cycles);
+// Has the runtime choose the steps' lengths, which hold until split_end. Replaces the grid's i64 `sizes`.
+void split_emit(Emitter *e, const Op *grid, const StepSplit *split, double step_cycles, LlvmValue *sizes);
+void split_end(Emitter *e);
+
 // mesh.c. What is emitted between the first two runs on each core of a kernel's grid, on each of its devices.
 void threads_begin(Emitter *e, const Op *grid);
 void threads_end(Emitter *e, const Op *grid);

@@ -4,12 +4,25 @@
 #include "targets/cpu/passes.h"
 
 static const Pass *const PASSES[] = {&PASS_DROP_TILINGS, NULL};
-static const Pass *const LOWERING[] = {&PASS_KEEP_UNWRITTEN,    &PASS_GUARD_STEPS,   &PASS_SPLIT_ACCUMULATORS,
-                                       &PASS_PACK_NIBBLES,      &PASS_DENSIFY_VIEWS, &PASS_EXPAND_BITCASTS,
-                                       &PASS_WIDEN_FACTORS,     &PASS_EXPAND_OPS,    &PASS_MERGE_UPDATES,
-                                       &PASS_BUFFERIZE_CARRIES, &PASS_DROP_UNUSED,   &PASS_INTERLEAVE_STORES,
-                                       &PASS_FUSE_CONCATS,      &PASS_FUSE_ROWS,     &PASS_BUFFERIZE,
-                                       &PASS_SINK_SCRATCH,      &PASS_FUSE_STORES,   NULL};
+static const Pass *const LOWERING[] = {&PASS_WIDEN_BLOCKS,
+                                       &PASS_KEEP_UNWRITTEN,
+                                       &PASS_GUARD_STEPS,
+                                       &PASS_SPLIT_ACCUMULATORS,
+                                       &PASS_PACK_NIBBLES,
+                                       &PASS_DENSIFY_VIEWS,
+                                       &PASS_EXPAND_BITCASTS,
+                                       &PASS_WIDEN_FACTORS,
+                                       &PASS_EXPAND_OPS,
+                                       &PASS_MERGE_UPDATES,
+                                       &PASS_BUFFERIZE_CARRIES,
+                                       &PASS_DROP_UNUSED,
+                                       &PASS_INTERLEAVE_STORES,
+                                       &PASS_FUSE_CONCATS,
+                                       &PASS_FUSE_ROWS,
+                                       &PASS_BUFFERIZE,
+                                       &PASS_SINK_SCRATCH,
+                                       &PASS_FUSE_STORES,
+                                       NULL};
 
 typedef struct CpuExecutable {
     Executable base;
