@@ -52,17 +52,25 @@ class IdiomGenerator(StatementGenerator):
     def inner_size(self, shape):
         return self.size(shape[-2:-1]) if len(shape) > 1 else self.size(shape)
 
+    def whole(self, name):
+        """Now and then backwards along an axis, which keeps the shape, but no element in its place."""
+        whole = Expression(name.name, lambda env: env[name.name])
+        if not name.shape or self.chance(0.9):
+            return whole
+        axis = self.pick(range(len(name.shape)))
+        return apply("{}[" + ":, " * axis + "::-1]", lambda array: np.flip(array, axis), whole)
+
     def part_of(self, name):
         if self.chance(0.1):
             return super().part_of(name)
-        return Expression(name.name, lambda env: env[name.name]), name.shape
+        return self.whole(name), name.shape
 
     def leaf(self, dtype, shape):
         fitting = [n for n in self.names if shape and shape in (n.shape, n.shape[::-1])]
         if not fitting or self.chance(0.05):
             return super().leaf(dtype, shape)
         name = max(self.pick(fitting), self.pick(fitting), key=lambda n: (n.shape == shape, n.dtype == dtype))
-        whole = Expression(name.name, lambda env: env[name.name])
+        whole = self.whole(name)
         if name.shape != shape:
             whole = apply(f"transpose({{}}, {list(range(len(shape)))[::-1]})", np.transpose, whole)
         return self.converted(whole, name.dtype, dtype)
