@@ -103,9 +103,20 @@ bool mosaic_can_access(const Chip *chip, const Op *op) {
     return true;
 }
 
+bool mosaic_is_in_squeezed_block(const Value *ref) {
+    int binding = 0;
+    const Value *block = ir_view_root(ref);
+    const Op *grid = ir_grid_of_block(block, &binding);
+    if (!grid || ir_enclosing(grid, OP_GRID) || !grid->as.grid->bindings.items[binding].index_map)
+        return false;
+    int rank = ir_grid_source(grid, binding)->type->rank;
+    return block->type->rank < rank ||
+           (rank && !mosaic_block_has_windows(grid, binding) && !mosaic_block_fits(grid, binding));
+}
+
 static bool can_copy_end(const Chip *chip, Value *ref) {
     Part part = part_of(ref);
-    if (part.has_new_axes || part.whole != ir_view_root(part.whole))
+    if (part.has_new_axes || part.whole != ir_view_root(part.whole) || mosaic_is_in_squeezed_block(ref))
         return false;
     for (int axis = 0; !part.is_everything && axis < part.whole->type->rank; axis++)
         if (!mosaic_can_copy_axis(chip, part.whole->type, axis, &part.axes[axis]))

@@ -47,6 +47,9 @@ bool mosaic_can_copy_axis(const Chip *chip, const Type *ref, int axis, const Par
 // For a load or a store, and for the two ends of a copy.
 bool mosaic_can_access(const Chip *chip, const Op *op);
 bool mosaic_can_copy(const Chip *chip, const Op *op);
+// Whether a ref is part of a pallas_call's block whose BlockSpec has a `None`: one that drops an axis, or
+// whose array is laid out block by block. JAX 0.10 lowers no copy to or from those.
+bool mosaic_is_in_squeezed_block(const Value *ref);
 // Whether a tile is whole registers.
 bool mosaic_is_aligned(const Type *tile);
 

@@ -124,6 +124,9 @@ static bool check_remote_copy(PyPrinter *p, const Op *op) {
     if (p->launch->as.grid->kind != GRID_STEPS || !ir_devices_of(op).rank)
         py_refuse(p, op->span, "a pallas_call cannot say which core of a mesh a copy is for",
                   "drop the @mesh; or within a chip, copy() to hbm and then signal the other core");
+    else if (mosaic_is_in_squeezed_block(ir_operand(op, 0)) || mosaic_is_in_squeezed_block(root))
+        py_refuse(p, op->span, "JAX cannot lower a copy of a block that drops an axis, or is not whole tiles",
+                  "send it from scratch, and to scratch or hbm");
     else if (!mosaic_can_copy(p->chip, op))
         py_refuse(p, op->span, "this copy to another device is not known to be of whole tiles",
                   "send whole tiles of 8 x 128, and fix the dims of its arrays with -D");
