@@ -14,9 +14,11 @@ import tempfile
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from pathlib import Path
 
-# XLA hands large reductions on the CPU to YNNPACK, whose max and min drop NaNs. The other flags halve the time.
+# XLA loses NaNs in two places: YNNPACK's max and min, and its simplification of a product with a mask. The other
+# flags halve the time.
 os.environ["XLA_FLAGS"] = (
-    "--xla_cpu_experimental_ynn_fusion_type= --xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
+    "--xla_cpu_experimental_ynn_fusion_type= --xla_disable_hlo_passes=algsimp"
+    " --xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
     " --xla_llvm_disable_expensive_passes=true --xla_cpu_parallel_codegen_split_count=1"
 )
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
