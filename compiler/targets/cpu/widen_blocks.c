@@ -2,11 +2,9 @@
 // rows into a small result, such as their sum, gets a second version whose blocks are wider, for arrays that
 // are too large for the caches. If that leaves too few steps for the threads, split_steps.c cuts them again.
 //
-//     kernel sums(...) {                        local kernel sums_wide(...) { ... @block([64, 2048], [%i,
-//     %j]) }
-//         ... @block([64, 256], [%i, %j])  =>   local kernel sums_steps(...) { ... as it was }
-//     }                                         program sums(...) { if ... { call one } else { call the other
-//     } }
+//     kernel sums: @block([64, 256], ...)   =>   kernel sums_wide: @block([64, 2048], ...)
+//                                                kernel sums_steps: @block([64, 256], ...)
+//                                                program sums: calls one or the other
 #include "analysis/separable.h"
 #include "passes/launcher.h"
 #include "targets/cpu/passes.h"
