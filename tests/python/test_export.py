@@ -14,7 +14,8 @@ from harness import ROOT, SAMPLES, TILEC, tilec
 CASES = """
     conformance/refs/inout_revisited conformance/refs/halo conformance/refs/masked conformance/sync/exchange
     conformance/sync/pipeline_in_grid conformance/sync/until_small export/rewrites export/types
-    export/cores_apart export/copies_of_whole_blocks devices/shift
+    export/cores_apart export/copies_of_whole_blocks export/rows_across_tiles
+    devices/shift
 """.split()
 
 

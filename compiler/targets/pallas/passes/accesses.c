@@ -4,6 +4,7 @@
 //
 //     store %o[%i], %v      =>     %old: i32[8] = load %o
 //                                  store %o, select (eq (iota), %i), (broadcast %v), %old
+#include "analysis/congruence.h"
 #include "support/integer.h"
 #include "targets/pallas/passes/rewrite.h"
 #include "tso/layout.h"
@@ -41,10 +42,6 @@ static Value *lowest_position(Rewriter *r, const PartAxis *part) {
     return part->step < 0 ? MAKE_WITH(r, SUB, start, part_axis_span(part) - 1) : start;
 }
 
-static bool is_aligned_start(const Rewriter *r, const Type *ref, int axis, Value *start, int64_t unit) {
-    return can_take(r, ref, axis, &(PartAxis){.start = start, .length = unit, .step = 1});
-}
-
 // Returns false if that needs an extent that is not known.
 static bool cover_axis(Rewriter *r, Cover *cover, int axis) {
     const Type *ref = cover->wanted.whole->type;
@@ -53,9 +50,9 @@ static bool cover_axis(Rewriter *r, Cover *cover, int axis) {
     int64_t extent = ref->shape[axis], span = part_axis_span(part);
     int64_t unit = granule(r, ref, axis, &(PartAxis){.start = low});
     Scalar known;
-    int64_t slack = ir_constant(low, &known)                    ? known.i & (unit - 1)
-                    : is_aligned_start(r, ref, axis, low, unit) ? 0
-                                                                : unit - 1;
+    int64_t slack = ir_constant(low, &known)       ? known.i & (unit - 1)
+                    : is_known_multiple(low, unit) ? 0
+                                                   : unit - 1;
     int64_t length = round_up(span + slack, unit);
     if (extent == EXTENT_DYNAMIC && length > 1)
         return false;
