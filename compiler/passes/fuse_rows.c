@@ -63,11 +63,9 @@ static bool is_row_wise(const Op *op, int64_t rows) {
         return !(op->as.reduction.axes & 1);
     if (op_has(op, TRAIT_FUSION_ROOT))
         return opcode != OP_DOT && op->as.axis != 0;
-    if (opcode == OP_SLICE) // one that reverses the rows has as many, but not the same ones
-        return view_leading_axis(op, 0) == 0 && has_rows(ir_operand(op, 0), rows);
-    if (opcode == OP_RESHAPE || opcode == OP_TRANSPOSE) {
+    if (opcode == OP_RESHAPE || opcode == OP_TRANSPOSE || opcode == OP_SLICE) {
         int axes[LIMIT_RANK] = {0};
-        op_source_axes(op, axes);
+        op_followed_axes(op, 0, axes);
         return axes[0] == 0 && has_rows(ir_operand(op, 0), rows);
     }
     return opcode == OP_ELEMENTWISE || opcode == OP_BROADCAST || opcode == OP_IOTA || opcode == OP_LOAD;

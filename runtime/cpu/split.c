@@ -73,6 +73,8 @@ void tile_rt_split_steps(TileSplitAxis *axes, int64_t count, double other_steps,
                          double edge_cycles) {
     TileSplitAxis tried[TILE_MAX_SPLIT_AXES];
     Split split = {tried, count, other_steps, tile_num_threads(), cycles, edge_cycles};
+    if (split.threads == 1)
+        return;
     for (int64_t i = 0; i < count; i++) {
         // A grid that stops short of its arrays' ends, or runs past them and faults, must still do so.
         if (!axes[i].extent || axes[i].steps != divide_up(axes[i].extent, axes[i].length))
@@ -80,7 +82,7 @@ void tile_rt_split_steps(TileSplitAxis *axes, int64_t count, double other_steps,
         tried[i] = axes[i];
     }
     double least = cycles_of(&split);
-    if (split.threads == 1 || least < 3.0 * STEP_CYCLES) // two halves would take longer
+    if (least < 3.0 * STEP_CYCLES) // two halves would take longer
         return;
     while (steps_of(&split) < ENOUGH_STEPS * split.threads && shorten_best(&split)) {
         double now = cycles_of(&split);

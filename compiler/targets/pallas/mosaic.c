@@ -109,9 +109,8 @@ bool mosaic_is_in_squeezed_block(const Value *ref) {
     const Op *grid = ir_grid_of_block(block, &binding);
     if (!grid || ir_enclosing(grid, OP_GRID) || !grid->as.grid->bindings.items[binding].index_map)
         return false;
-    int rank = ir_grid_source(grid, binding)->type->rank;
-    return block->type->rank < rank ||
-           (rank && !mosaic_block_has_windows(grid, binding) && !mosaic_block_fits(grid, binding));
+    return block->type->rank < ir_grid_source(grid, binding)->type->rank ||
+           mosaic_block_is_reshaped(grid, binding);
 }
 
 static bool can_copy_end(const Chip *chip, Value *ref) {
@@ -174,6 +173,12 @@ bool mosaic_block_fits(const Op *grid, int binding) {
             return false;
     }
     return seen->rank > 0;
+}
+
+bool mosaic_block_is_reshaped(const Op *grid, int binding) {
+    return binding_at(grid, binding)->index_map && ir_grid_source(grid, binding)->type->rank > 0 &&
+           !ir_enclosing(grid, OP_GRID) && !mosaic_block_has_windows(grid, binding) &&
+           !mosaic_block_fits(grid, binding);
 }
 
 int64_t mosaic_window_margin(const Chip *chip, const Op *grid, int binding, int axis) {

@@ -60,6 +60,8 @@ bool mosaic_block_may_cross(const Op *grid, int binding);
 bool mosaic_block_has_windows(const Op *grid, int binding);
 // Whether it obeys the 8 x 128 rule, on the axes that vmap adds too.
 bool mosaic_block_fits(const Op *grid, int binding);
+// Whether its array is laid out block by block outside the kernel, since it does not fit.
+bool mosaic_block_is_reshaped(const Op *grid, int binding);
 // How many elements to put ahead of an axis of windows, so that none starts below 0 and each is aligned; -1
 // if no number will do.
 int64_t mosaic_window_margin(const Chip *chip, const Op *grid, int binding, int axis);

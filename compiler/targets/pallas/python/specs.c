@@ -159,9 +159,9 @@ Passage passage_of(PyPrinter *p, const Op *grid, int index, bool has_contents, T
                            held == plan.array->dtype ? "$" : py_format(p, "$.astype(%s)", py_dtype(held)),
                        .after = "$"};
     if (plan.binding->index_map && plan.array->rank > 0) {
-        plan.form = mosaic_block_has_windows(grid, index)                           ? FORM_WINDOWS
-                    : ir_enclosing(grid, OP_GRID) || mosaic_block_fits(grid, index) ? FORM_BLOCKED
-                                                                                    : FORM_RESHAPED;
+        plan.form = mosaic_block_has_windows(grid, index)   ? FORM_WINDOWS
+                    : mosaic_block_is_reshaped(grid, index) ? FORM_RESHAPED
+                                                            : FORM_BLOCKED;
         pass_in_blocks(p, &plan, has_contents, prefetched, &passage);
     } else {
         Space space = plan.seen->space;
